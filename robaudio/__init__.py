@@ -1,0 +1,1 @@
+"""A real-time, two-microphone hearing front end for robots."""

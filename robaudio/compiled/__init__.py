@@ -1,0 +1,1 @@
+"""What every kernel stands on: compilation, shared state, atomics and vector arithmetic."""

@@ -1,0 +1,70 @@
+"""Float32 functions that vectorise, which calls into the C maths library would prevent."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+from robaudio.compiled.jit import inline
+
+TINY_POWER = 1e-18  # 200 dB below a full-scale bin; its square is still a normal float32
+
+
+@intrinsic
+def _split_exponent(_: Any, x: Any) -> Any:
+    """(m, e) with x = m·2ᵉ and m in [1, 2), for a positive x."""
+    result = types.UniTuple(types.float32, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, single = ir.IntType(32), ir.FloatType()
+        bits = builder.bitcast(arguments[0], word)
+        mantissa = builder.or_(builder.and_(bits, word(0x007FFFFF)), word(0x3F800000))
+        exponent = builder.sub(builder.lshr(bits, word(23)), word(127))
+        parts = builder.bitcast(mantissa, single), builder.sitofp(exponent, single)
+        return context.make_tuple(builder, result, parts)
+
+    return result(types.float32), generate
+
+
+@inline
+def log(x: float) -> float:
+    """Natural logarithm of a positive number, within 1e-5."""
+    mantissa, exponent = _split_exponent(x)
+    z = (mantissa - 1.41421356) / (mantissa + 1.41421356)
+    return 0.69314718 * (exponent + 0.5) + z * (2.0 + z * z * (0.66666667 + 0.4 * z * z))
+
+
+@inline
+def clip(x: float, low: float, high: float) -> float:
+    x = x if x > low else low
+    return x if x < high else high
+
+
+@inline
+def tanh(x: float) -> float:
+    """Within 1e-4: Lambert's continued fraction, cut after seven terms."""
+    x = clip(x, -4.97, 4.97)
+    s = x * x
+    above = x * (135135.0 + s * (17325.0 + s * (378.0 + s)))
+    return above / (135135.0 + s * (62370.0 + s * (3150.0 + 28.0 * s)))
+
+
+@inline
+def sigmoid(x: float) -> float:
+    return 0.5 + 0.5 * tanh(0.5 * x)
+
+
+@inline
+def follow(average: float, value: float, rate: float) -> float:
+    """One step of an exponential average, which never decays into slow denormal numbers."""
+    average += rate * (value - average)
+    return average if math.fabs(average) > 1e-25 else 0.0
+
+
+@inline
+def single(n: int) -> float:
+    """An integer as float32, which keeps the expression around it in single precision."""
+    return np.float32(n)  # type: ignore[return-value]

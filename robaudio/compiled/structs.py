@@ -1,0 +1,80 @@
+"""Preallocated state that Python, kernels and C callbacks all see as one block of memory."""
+
+from typing import Any, ClassVar, TypeVar, get_args
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Complexes = NDArray[np.complex64]
+Integers = NDArray[np.int64]
+
+_Self = TypeVar("_Self", bound="Struct")
+_SCALARS = {int: np.int64, float: np.float32, bool: np.bool_, np.float64: np.float64}
+_CACHE_LINE = 64
+
+
+def array(*shape: int) -> Any:
+    """Declare a field's shape: `window: Floats = array(512)`, or `lanes: list[Lane] = array(4)`."""
+    return shape
+
+
+def _field_dtype(annotation: Any, shape: tuple[int, ...] | None) -> np.dtype[Any]:
+    if shape is None:
+        return np.dtype(_SCALARS[annotation]) if annotation in _SCALARS else annotation.dtype
+    element = get_args(annotation)[-1]
+    return np.dtype((get_args(element)[0] if get_args(element) else element.dtype, shape))
+
+
+class Struct:
+    """Declares a C-like struct: `int` is int64, `float` is float32, arrays have fixed shapes.
+
+    An instance is a zeroed NumPy record. Kernels take it by reference, without reference counts,
+    and know its shapes when they are compiled.
+    """
+
+    dtype: ClassVar[np.dtype[Any]]
+
+    def __init_subclass__(cls) -> None:
+        names = list(cls.__annotations__)
+        formats = [_field_dtype(cls.__annotations__[name], vars(cls).get(name)) for name in names]
+        offsets, size, widest = [], 0, 8
+        for field in formats:
+            alignment = _CACHE_LINE if field.itemsize >= _CACHE_LINE else 8
+            offsets.append(size + -size % alignment)
+            size, widest = offsets[-1] + field.itemsize, max(widest, alignment)
+        layout = {"names": names, "formats": formats, "offsets": offsets}
+        fields = np.dtype({**layout, "itemsize": size + -size % widest}, align=True)  # type: ignore[call-overload]
+        cls.dtype = np.dtype((np.record, fields), align=True)
+
+    def __new__(cls: type[_Self]) -> _Self:
+        memory = np.zeros(cls.dtype.itemsize + _CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % _CACHE_LINE
+        return memory[start : start + cls.dtype.itemsize].view(cls.dtype)[0]
+
+
+def address_of(struct: Struct) -> int:
+    """The struct's address: the cheapest handle for a kernel, and a callback's user data.
+
+    It does not keep the struct alive.
+    """
+    return int(np.asarray(struct).ctypes.data)
+
+
+def pointer_cast(struct_class: type[_Self]) -> Any:
+    """Return a function for use inside kernels that turns an address into that struct."""
+    record = numba.from_dtype(struct_class.dtype)
+
+    @intrinsic
+    def struct_at(_: Any, address: types.Type) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            cast = builder.inttoptr if isinstance(address, types.Integer) else builder.bitcast
+            return cast(arguments[0], context.get_value_type(record))
+
+        return record(address), generate
+
+    return struct_at
