@@ -1,0 +1,1 @@
+"""Blind source separation: ICA, the permutation solvers, DESM and JADE."""
