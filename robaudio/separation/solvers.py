@@ -16,8 +16,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from robaudio.compiled.arithmetic import TINY_POWER
 from robaudio.compiled.jit import inline, kernel
-from robaudio.compiled.structs import Complexes, Doubles, Floats, Integers, Struct, array
+from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
 
 MAX_BINS = 1025
 
@@ -28,14 +29,14 @@ _JOINT_CELLS, _JOINT_PEAKS = 50, 20
 _LARGEST_MODULUS = 5.0  # where the densities' grid ends; their peaks lie below 1.5
 _SILVERMAN = 0.49  # his bandwidth factor 1.06, times the deviation 0.46 of Gaussian noise's m
 _MAX_REACH = 64  # cells on either side of a Gaussian kernel's centre
-_OUTLIER_RATIO = 4.0  # how much more talker the "noise" must hold than the "speech"
+_OUTLIER_RATIO = 2.0  # how much more talker the "noise" must hold than the "speech"
 
 
 class Solver(Struct):
     feature: int
     uses_direction: bool
-    energy: Doubles = array(2, MAX_BINS)  # Σ|y|²
-    spikiness: Doubles = array(2, MAX_BINS)  # the output with more of it is the speech
+    energy: Floats = array(2, MAX_BINS)  # Σ|y|²
+    spikiness: Floats = array(2, MAX_BINS)  # the output with more of it is the speech
     density: Floats = array(_JOINT_CELLS * _JOINT_CELLS)
     gaussian: Floats = array(2 * _MAX_REACH + 1)
     peaks: Integers = array(_JOINT_PEAKS)  # the densest cells, densest first
@@ -69,9 +70,10 @@ def find_swaps(
 ) -> None:
     """Set `swaps` (bins,) where output 1, not output 0, is the speech.
 
-    `powers` (2, frames, bins) is |y|² at any scale, and `demix` is (output, microphone, bins).
-    `steering` (bins,) is the talker's response at microphone 1 relative to microphone 0, and
-    `coherence` (bins,) that of diffuse noise; both matter only if `solver.uses_direction`.
+    `powers` (2, frames, bins) is |y|², at any scale from 1e-15 to 1e15; `demix` is (output,
+    microphone, bins). `steering` (bins,) is the talker's response at microphone 1 relative to
+    microphone 0, and `coherence` (bins,) that of diffuse noise; these three matter only if
+    `solver.uses_direction`.
     """
     if solver.feature != _DOA:
         _measure_moments(solver, powers)
@@ -112,7 +114,7 @@ def _talker_gain(
 
 @inline
 def _measure_moments(solver: Solver, powers: Floats) -> None:
-    """One pass for the energy and either Σ|y|⁴ or Σ|y|. A silent output has no spikiness."""
+    """One pass for the energy and either Σ|y|⁴ or Σ|y|. The floor makes silence steady."""
     _, n_frames, n_bins = powers.shape
     for output in range(2):
         energy, moment = solver.energy[output], solver.spikiness[output]
@@ -122,19 +124,19 @@ def _measure_moments(solver: Solver, powers: Floats) -> None:
             power = powers[output, frame]
             if solver.feature == _KURTOSIS:
                 for f in range(n_bins):
-                    wide = np.float64(power[f])  # its square may leave float32's range
-                    energy[f] += wide
-                    moment[f] += wide * wide
+                    floored = power[f] + TINY_POWER
+                    energy[f] += floored
+                    moment[f] += floored * floored
             else:
                 for f in range(n_bins):
-                    energy[f] += power[f]
-                    moment[f] += math.sqrt(power[f])
+                    floored = power[f] + TINY_POWER
+                    energy[f] += floored
+                    moment[f] += math.sqrt(floored)
         for f in range(n_bins):
             if solver.feature == _KURTOSIS:
-                ratio = moment[f] / (energy[f] * energy[f])
+                moment[f] = moment[f] / (energy[f] * energy[f])
             else:
-                ratio = energy[f] / (moment[f] * moment[f])
-            moment[f] = ratio if energy[f] > 0 else 0
+                moment[f] = energy[f] / (moment[f] * moment[f])
 
 
 @inline
@@ -154,7 +156,7 @@ def _measure_densities(solver: Solver, powers: Floats) -> None:
                 mean += modulus / n_peaks
                 square += modulus * modulus / n_peaks
             feature = mean if joint else mean * math.sqrt(square - mean * mean)
-            solver.spikiness[output, f] = 1 / feature if solver.energy[output, f] > 0 else 0
+            solver.spikiness[output, f] = 1 / feature
 
 
 @inline
@@ -172,14 +174,12 @@ def _estimate_density(
     solver: Solver, powers: Floats, output: int, f: int, cells: int, reach: int
 ) -> int:
     """A histogram convolved with the Gaussian. The other output, if joint, runs down its rows."""
-    n_frames, other = powers.shape[1], 1 - output
     rows = cells if solver.feature == _JOINT_PDF else 1
     for cell in range(rows * cells):
         solver.density[cell] = 0.0
-    to_square_cells = n_frames * cells * cells / (_LARGEST_MODULUS * _LARGEST_MODULUS)
-    for frame in range(n_frames):
-        across = math.sqrt(powers[output, frame, f] / solver.energy[output, f] * to_square_cells)
-        down = math.sqrt(powers[other, frame, f] / solver.energy[other, f] * to_square_cells)
+    for frame in range(powers.shape[1]):
+        across = cells * _grid_position(solver, powers, output, frame, f)
+        down = cells * _grid_position(solver, powers, 1 - output, frame, f)
         if not across < cells:
             continue
         column = int(across)
@@ -192,6 +192,12 @@ def _estimate_density(
             for tap in range(stop - start):
                 line[tap] += weight * taps[tap]
     return rows * cells
+
+
+@inline
+def _grid_position(solver: Solver, powers: Floats, output: int, frame: int, f: int) -> float:
+    mean_power = solver.energy[output, f] / powers.shape[1]
+    return math.sqrt((powers[output, frame, f] + TINY_POWER) / mean_power) / _LARGEST_MODULUS
 
 
 @inline
