@@ -1,0 +1,79 @@
+"""The `robaudio` command. Each subcommand is the function of its name in the module of its name.
+
+Those modules import numpy, numba and the like inside the function, so that `--help` is quick.
+They raise ValueError or OSError with a line for the user, and `main` prints it.
+"""
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import robaudio
+from robaudio.cli.terminal import Notices, describe, log, say
+
+COMMANDS = ("demo", "enhance", "live", "separate", "devices", "doctor", "latency", "train")
+INTERRUPTED = 130  # the shell's status for Ctrl-C
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"robaudio {robaudio.__version__}")
+        raise typer.Exit
+
+
+def _robaudio(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """A real-time, two-microphone hearing front end for robots. Try `robaudio demo` first."""
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def _application() -> typer.Typer:
+    application = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    application.callback(invoke_without_command=True)(_robaudio)
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"robaudio.cli.{name}"):
+            application.command()(getattr(importlib.import_module(f"robaudio.cli.{name}"), name))
+    return application
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line and return its exit status."""
+    command = typer.main.get_command(_application())
+    notices = Notices()
+    log.addHandler(notices)
+    try:
+        words = list(sys.argv[1:] if arguments is None else arguments)
+        with command.make_context("robaudio", words) as context:
+            command.invoke(context)
+        sys.stdout.flush()
+    except typer.Exit as request:
+        return request.exit_code
+    except BrokenPipeError:
+        # The reader has what it wanted. Python flushes once more at exit, so give that a sink.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except typer.TyperException as error:
+        say(f"{error.format_message()} (see --help)")
+        return 2
+    except (ValueError, OSError) as error:
+        say(describe(error))
+        return 1
+    finally:
+        log.removeHandler(notices)
+    return 0

@@ -1,0 +1,54 @@
+"""Options that several commands share, among them one for each field of `Settings`."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from robaudio.settings import Settings
+
+Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
+
+
+def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace a command's `settings: Settings` parameter by options: those named, or all."""
+    fields = [field for field in dataclasses.fields(Settings) if not names or field.name in names]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**options: Any) -> None:
+            settings = Settings(**{field.name: options.pop(field.name) for field in fields})
+            command(settings=settings, **options)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+        parameters = [*own, *map(_parameter, fields)]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def option_name(field: dataclasses.Field[Any]) -> str:
+    return "--" + field.name.replace("_", "-")
+
+
+def _parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
+    """Values stay text here, because `Settings` converts and checks them."""
+    kind, is_switch = field.metadata["kind"], isinstance(field.default, bool)
+    takes = f" Takes {kind.accepted}." if kind.placeholder == "NAME" else ""
+    option = typer.Option(
+        option_name(field),
+        metavar=kind.placeholder or None,
+        help=field.metadata["meaning"] + takes,
+        show_default=field.default is not None and not is_switch,
+    )
+    return inspect.Parameter(
+        field.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=field.default,
+        annotation=Annotated[bool if is_switch else str | None, option],
+    )
