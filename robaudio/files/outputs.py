@@ -1,0 +1,73 @@
+"""The rules for every result: it replaces no input, no file without --force, and comes whole."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+STANDARD_STREAM = Path("-")
+
+
+def is_stream(path: Path) -> bool:
+    """Standard input or output, a named pipe or a device: written in place, never replaced."""
+    return path == STANDARD_STREAM or path.is_fifo() or path.is_char_device()
+
+
+def _identity(path: Path) -> object:
+    """Equal for two names of one file, through symbolic and hard links."""
+    if path.exists():
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return os.path.realpath(path)
+
+
+class OutputGuard:
+    """Admits output paths one by one, against the inputs and the outputs admitted so far."""
+
+    def __init__(self, inputs: Iterable[Path], force: bool) -> None:
+        self._inputs = set()
+        for path in inputs:
+            # Standard input may be a file that the shell redirected.
+            with contextlib.suppress(OSError):
+                self._inputs.add(_identity(Path("/dev/stdin") if path == STANDARD_STREAM else path))
+        self._admitted: set[object] = set()
+        self._force = force
+
+    def admit(self, path: Path) -> None:
+        identity = path if path == STANDARD_STREAM else _identity(path)
+        if identity in self._admitted and not path.is_char_device():
+            raise ValueError(f"{path} is named for two outputs: give each its own")
+        self._admitted.add(identity)
+        if is_stream(path):
+            return
+        if identity in self._inputs:
+            raise ValueError(f"{path} is an input and is never replaced: choose another output")
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder: give a file's name")
+        if path.exists() and not self._force:
+            raise FileExistsError(f"{path} exists: choose another output, or give --force")
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:
+    """Raise, before any work is done, if one of `outputs` may not be written."""
+    guard = OutputGuard(inputs, force)
+    for path in outputs:
+        guard.admit(path)
+
+
+@contextlib.contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A hidden file to write to. It takes the place of `path` only if the block ends well."""
+    final = Path(os.path.realpath(path))
+    temporary = final.with_name(f".partial-{secrets.token_hex(6)}{path.suffix}")
+    try:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch(final.stat().st_mode & 0o777 | 0o600 if final.exists() else 0o666)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror}; choose another output") from error
+    try:
+        yield temporary
+        temporary.replace(final)
+    finally:
+        temporary.unlink(missing_ok=True)

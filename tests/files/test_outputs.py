@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import soundfile
+
+from robaudio.files.outputs import check_outputs, staged
+from robaudio.files.writing import AUDIO_FORMATS, write_audio
+
+
+@pytest.mark.parametrize("link", ["symlink_to", "hardlink_to"])
+def test_an_input_is_never_an_output_under_any_name(tmp_path, link):
+    source, alias = tmp_path / "in.wav", tmp_path / "alias.wav"
+    source.write_text("take")
+    getattr(alias, link)(source)
+    with pytest.raises(ValueError, match="is an input"):
+        check_outputs([alias], [source], force=True)
+
+
+def test_an_existing_file_needs_force_and_no_path_serves_twice(tmp_path):
+    old = tmp_path / "old.wav"
+    old.touch()
+    check_outputs([old], [], force=True)
+    with pytest.raises(FileExistsError, match="--force"):
+        check_outputs([old], [], force=False)
+    with pytest.raises(ValueError, match="two outputs"):
+        check_outputs([tmp_path / "a.wav", tmp_path / "sub/../a.wav"], [], force=True)
+
+
+def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "out.wav"
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt), staged(path) as temporary:
+        temporary.write_text("half")
+        raise KeyboardInterrupt
+    assert [entry.read_text() for entry in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_private_file_stays_private_when_replaced(tmp_path):
+    path = tmp_path / "out.wav"
+    path.touch(0o600)
+    write_audio(path, np.zeros(4), 16000)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_integer_files_saturate(tmp_path):
+    write_audio(tmp_path / "loud.wav", np.array([3.0, -3.0, 0.5]), 16000)
+    assert soundfile.read(tmp_path / "loud.wav", dtype="int16")[0].tolist() == [
+        32767,
+        -32768,
+        16384,
+    ]
+
+
+@pytest.mark.parametrize("suffix", AUDIO_FORMATS)
+def test_every_output_format(tmp_path, speech, suffix):
+    path = tmp_path / f"out{suffix.upper()}"
+    write_audio(path, speech[:16000], 16000)
+    assert (soundfile.read(path)[0] - speech[:16000]).std() < 0.2 * speech[:16000].std()
