@@ -68,3 +68,20 @@ def follow(average: float, value: float, rate: float) -> float:
 def single(n: int) -> float:
     """An integer as float32, which keeps the expression around it in single precision."""
     return np.float32(n)  # type: ignore[return-value]
+
+
+@inline
+def power(z: complex) -> float:
+    return z.real * z.real + z.imag * z.imag
+
+
+@inline
+def scaled(z: complex, factor: float) -> complex:
+    """z·factor in two multiplications; numba would make the factor complex and spend four."""
+    return complex(z.real * factor, z.imag * factor)
+
+
+@inline
+def settling_rate(rate: float, count: int) -> float:
+    """The rate at which `follow` is a plain mean while few values have been seen."""
+    return max(rate, 1.0 / single(count + 1))

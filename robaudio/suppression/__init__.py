@@ -1,0 +1,1 @@
+"""Turning the beam and the noise estimates into clean speech."""

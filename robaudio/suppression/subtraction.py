@@ -1,0 +1,53 @@
+"""Spectral subtraction driven by the ICA noise.
+
+A null on the talker also removes most low-frequency noise, so the ICA noise cannot be subtracted
+as it is. It says instead how far the noise now stands above its floor.
+"""
+
+import math
+
+from robaudio.compiled.arithmetic import TINY_POWER, follow, power, scaled, sigmoid
+from robaudio.compiled.jit import kernel
+from robaudio.compiled.structs import Complexes, Floats, Struct, array
+from robaudio.stft import BINS
+from robaudio.suppression.floor import Floor, track_floor
+
+_OVER_SUBTRACTION = 1.5
+_LEAST_GAIN = 0.15
+_SPEECH_BINS = 8, 128  # 250 Hz to 4 kHz
+
+
+class Subtraction(Struct):
+    ica_floor: Floor
+    ica_power: Floats = array(BINS)  # smoothed
+    noise: Floats = array(BINS)  # power in the beam
+    earlier_speech: Floats = array(BINS)
+    gains: Floats = array(BINS)
+    tune: Floats = array(8)
+
+
+@kernel
+def update_noise(state: Subtraction, floor: Floor, ica_noise: Complexes, paired: bool) -> None:
+    """Estimate the beam's noise power, every 16 ms."""
+    if paired:
+        track_floor(state.ica_floor, ica_noise)
+    for k in range(BINS):
+        state.ica_power[k] = follow(state.ica_power[k], power(ica_noise[k]), state.tune[0])
+        surge = state.ica_power[k] / (state.ica_floor.power[k] + TINY_POWER) if paired else 1.0
+        state.noise[k] = floor.power[k] * math.sqrt(surge) + TINY_POWER
+
+
+@kernel
+def subtract(state: Subtraction, beam: Complexes, speech: Complexes) -> float:
+    """Write the enhanced frame to `speech`, and return the probability that someone speaks."""
+    for k in range(BINS):
+        now = power(beam[k]) + TINY_POWER
+        smoothed = now + state.tune[1] * (state.earlier_speech[k] - now)
+        state.earlier_speech[k] = now
+        gain = max(1.0 - state.tune[2] * state.noise[k] / smoothed, state.tune[3])
+        state.gains[k] = gain
+        speech[k] = scaled(beam[k], gain)
+    kept = 0.0
+    for k in range(_SPEECH_BINS[0], _SPEECH_BINS[1]):
+        kept += state.gains[k] * state.gains[k]
+    return sigmoid(50.0 * (kept / 120.0 - 0.17))

@@ -1,0 +1,61 @@
+"""The weights file: a NumPy `.npz` of float16 arrays and two version numbers, without pickles."""
+
+import functools
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from robaudio.compiled.structs import Floats
+from robaudio.suppression.features import FEATURE_VERSION
+from robaudio.suppression.network import Weights
+
+FORMAT_VERSION = 1
+DEFAULT_WEIGHTS = Path(__file__).parents[1] / "data" / "suppressor.npz"
+NAMES = tuple(Weights.__annotations__)
+
+
+def save_weights(path: Path, arrays: Mapping[str, Floats]) -> None:
+    """Write the file whole or not at all."""
+    partial = path.with_name(path.name + ".partial")
+    halves = {name: arrays[name].astype(np.float16) for name in NAMES}
+    with partial.open("wb") as file:
+        np.savez(file, version=FORMAT_VERSION, feature_version=FEATURE_VERSION, **halves)  # type: ignore[arg-type]
+    partial.replace(path)
+
+
+def load_weights(source: str | Path | None) -> Mapping[str, Floats]:
+    """Read a file, or the shipped weights for None or "default". Raises ValueError if unusable."""
+    if source in (None, "default"):
+        return _default_weights()
+    return _read(Path(str(source)))
+
+
+@functools.cache
+def _default_weights() -> Mapping[str, Floats]:
+    return _read(DEFAULT_WEIGHTS)
+
+
+def _read(path: Path) -> dict[str, Floats]:
+    remedy = "make one with `robaudio train`, or leave `weights` unset"
+    if not path.is_file():
+        raise ValueError(f"there is no weights file {path}: {remedy}")
+    damaged = ValueError(f"{path} is damaged or not a robaudio weights file: {remedy}")
+    try:
+        with path.open("rb") as handle, np.lib.npyio.NpzFile(handle) as file:
+            versions = int(file["version"]), int(file["feature_version"])
+            known = versions == (FORMAT_VERSION, FEATURE_VERSION)
+            arrays = {name: file[name].astype(np.float32) for name in NAMES if known}
+    except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise damaged from error
+    if not known:
+        raise ValueError(
+            f"{path} has format {versions[0]} and features {versions[1]}, but this robaudio reads "
+            f"format {FORMAT_VERSION} and features {FEATURE_VERSION}: upgrade robaudio, or retrain"
+        )
+    for name, values in arrays.items():
+        if values.shape != Weights.dtype[name].shape or not np.isfinite(values).all():
+            raise damaged
+    return arrays

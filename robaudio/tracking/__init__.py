@@ -1,0 +1,1 @@
+"""Who speaks, when and from where, and whether the microphones work."""

@@ -1,0 +1,119 @@
+"""The talker's direction, from the bins that the suppressor took for speech.
+
+Each pair's spectrum is first whitened against diffuse noise. Without that, reverberation, which is
+in phase at close microphones, would pull every estimate toward broadside.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from robaudio.compiled.arithmetic import TINY_POWER, log, power, single
+from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
+from robaudio.geometry import SOUND_SPEED
+from robaudio.stft import FREQUENCIES
+
+_DIRECTIONS = 72
+_MOST_PAIRS = 8
+_FIRST_BIN, _USED_BINS = 10, 214  # 310 Hz to 7 kHz
+_MISMATCH = 0.01  # share of each microphone's power that is its own: self-noise and tolerance
+_SHARPNESS = 0.95  # how nearly a speech bin is expected to be one plane wave
+_LEAST_WEIGHT = 0.05
+_MEMORY = 60.0  # summed weight after which old evidence has faded to 1/e
+
+
+class Bearing(Struct):
+    azimuth: float  # degrees, in the pair's frame
+    confidence: float
+    first_direction: float
+    direction_step: float
+    full_circle: bool
+    n_pairs: int
+    pairs: Integers = array(_MOST_PAIRS, 2)
+    whitening: Floats = array(_MOST_PAIRS, _USED_BINS)  # of the difference, against the sum
+    plane_waves: Floats = array(_MOST_PAIRS, _USED_BINS, 2, _DIRECTIONS)
+    earlier_power: Floats = array(_USED_BINS)
+    evidence: Floats = array(_DIRECTIONS)  # log likelihood, fading
+    weight: float
+
+
+def configure_bearing(bearing: Bearing, positions: Sequence[tuple[float, float]]) -> None:
+    """Positions in the pair's frame; microphones that are not in a line give the full circle."""
+    places, count = np.array(positions), len(positions)
+    pairs = list(itertools.combinations(range(count), 2))
+    if len(pairs) > _MOST_PAIRS:
+        pairs = [(m, (m + 1) % count) for m in range(count)]
+    bearing.n_pairs = len(pairs)
+    bearing.full_circle = bool(np.ptp(places[:, 1]) > 0.005)
+    bearing.direction_step = (360 if bearing.full_circle else 180) / _DIRECTIONS
+    bearing.first_direction = -bearing.direction_step * (_DIRECTIONS - 1) / 2
+    angles = np.radians(bearing.first_direction + bearing.direction_step * np.arange(_DIRECTIONS))
+    wavenumbers = 2 * np.pi * FREQUENCIES[_FIRST_BIN:][:_USED_BINS, None] / SOUND_SPEED
+    for p, (first, second) in enumerate(pairs):
+        x, y = places[second] - places[first]
+        coherence = (1 - _MISMATCH) * np.sinc(wavenumbers * math.hypot(x, y) / np.pi)
+        whitening = np.sqrt((1 + coherence) / (1 - coherence))
+        half_phase = (0.5 * wavenumbers * (x * np.sin(angles) + y * np.cos(angles))).astype("f4")
+        total, difference = np.cos(half_phase), whitening * np.sin(half_phase)
+        wave = np.stack([total**2 - difference**2, 2 * total * difference], axis=1)
+        bearing.pairs[p] = first, second
+        bearing.whitening[p] = whitening[:, 0]
+        bearing.plane_waves[p] = wave / (total**2 + difference**2)[:, None]
+
+
+@inline
+def _vote(bearing: Bearing, spectra: Complexes, p: int, b: int, weight: float) -> None:
+    """Add one bin's log likelihood under a complex angular Gaussian about each plane wave."""
+    first = spectra[bearing.pairs[p, 0], _FIRST_BIN + b]
+    second = spectra[bearing.pairs[p, 1], _FIRST_BIN + b]
+    total, difference, whitening = first + second, second - first, bearing.whitening[p, b]
+    difference_power = whitening * whitening * power(difference)
+    scale = 1.0 / (power(total) + difference_power + TINY_POWER)
+    u = (power(total) - difference_power) * scale
+    v = 2.0 * whitening * (difference * total.conjugate()).imag * scale
+    for d in range(_DIRECTIONS):
+        cosine = u * bearing.plane_waves[p, b, 0, d] + v * bearing.plane_waves[p, b, 1, d]
+        bearing.evidence[d] -= weight * log(1.0 - _SHARPNESS * 0.5 * (1.0 + cosine))
+
+
+@kernel
+def _find_peak(bearing: Bearing) -> None:
+    evidence, best = bearing.evidence, 0
+    for d in range(_DIRECTIONS):
+        if evidence[d] > evidence[best]:
+            best = d
+    offset = 0.0
+    if bearing.full_circle or 0 < best < _DIRECTIONS - 1:
+        left, right = evidence[best - 1], evidence[(best + 1) % _DIRECTIONS]
+        offset = 0.5 * (right - left) / (2.0 * evidence[best] - left - right + 1e-9)
+    bearing.azimuth = bearing.first_direction + bearing.direction_step * (single(best) + offset)
+    # A vote is worth 0.84 on average for diffuse sound, and 3 for a perfect plane wave.
+    fit = evidence[best] / (bearing.weight * single(bearing.n_pairs))
+    bearing.confidence = max(0.0, min(fit - 0.84, 1.0)) * min(1.0, 2.0 * bearing.weight / _MEMORY)
+
+
+@kernel
+def track(bearing: Bearing, spectra: Complexes, speech_share: Floats, probability: float) -> None:
+    """Weigh one frame, (microphones, bins), by each bin's share of speech, every 16 ms.
+
+    Old evidence fades only as new arrives, so the direction holds through pauses.
+    """
+    added = 0.0
+    for b in range(_USED_BINS):
+        now, before = power(spectra[0, _FIRST_BIN + b]), bearing.earlier_power[b]
+        bearing.earlier_power[b] = max(now, 0.6 * before) + TINY_POWER
+        onset = now / (now + 2.0 * before + TINY_POWER)  # the direct sound arrives first
+        weight = probability * speech_share[_FIRST_BIN + b] * onset * onset
+        if weight > _LEAST_WEIGHT:
+            added += weight
+            for p in range(bearing.n_pairs):
+                _vote(bearing, spectra, p, b, weight)
+    if added > 0:
+        fading = _MEMORY / (_MEMORY + min(added, 0.1 * _MEMORY))
+        bearing.weight = (bearing.weight + added) * fading
+        for d in range(_DIRECTIONS):
+            bearing.evidence[d] *= fading
+        _find_peak(bearing)

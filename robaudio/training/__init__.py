@@ -1,0 +1,1 @@
+"""Training the learned suppressor; needs the `train` extra."""
