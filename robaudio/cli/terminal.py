@@ -1,18 +1,19 @@
 """What every command shows on standard error: notices, errors and progress."""
 
+import contextlib
+import contextvars
 import logging
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+from robaudio.files.outputs import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 log = logging.getLogger("robaudio")
-
-
-def printable(text: object) -> str:
-    """One line in which control characters, say from a file's name, cannot drive the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+_subject = contextvars.ContextVar("subject", default="")
 
 
 def describe(error: Exception) -> str:
@@ -24,8 +25,19 @@ def describe(error: Exception) -> str:
 
 def say(message: object) -> None:
     """Print one line to standard error, above the progress bar if there is one."""
-    sys.stderr.write(f"robaudio: {printable(message)}\n")
+    line = f"{message}" if _subject.get() in f"{message}" else f"{_subject.get()}: {message}"
+    sys.stderr.write(f"robaudio: {printable(line)}\n")
     sys.stderr.flush()
+
+
+@contextlib.contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Lines said by this thread meanwhile name `subject`, such as one file of many."""
+    token = _subject.set(str(subject))
+    try:
+        yield
+    finally:
+        _subject.reset(token)
 
 
 class Notices(logging.Handler):
@@ -61,7 +73,8 @@ def announce_compiling() -> None:
         def on_start(self, _: Any) -> None:
             if not self.said:
                 self.said = True
-                say("compiling for this machine; later starts are quick if the cache is writable")
+                with about(""):
+                    say("compiling for this machine, which only the first start has to do")
 
         def on_end(self, _: Any) -> None:
             pass

@@ -2,11 +2,15 @@
 
 import contextlib
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 STANDARD_STREAM = Path("-")
+
+
+def printable(text: object) -> str:
+    """One line in which control characters, say from a file's name, cannot drive the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def is_stream(path: Path) -> bool:
@@ -60,7 +64,7 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) 
 def staged(path: Path) -> Iterator[Path]:
     """A hidden file to write to. It takes the place of `path` only if the block ends well."""
     final = Path(os.path.realpath(path))
-    temporary = final.with_name(f".partial-{secrets.token_hex(6)}{path.suffix}")
+    temporary = final.with_name(f".partial-{os.urandom(6).hex()}{path.suffix}")
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(final.stat().st_mode & 0o777 | 0o600 if final.exists() else 0o666)

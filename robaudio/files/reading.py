@@ -46,6 +46,7 @@ class Recording:
     layout: Layout
     frames: int | None  # None where the length is not known in advance
     blocks: Iterator[np.ndarray]
+    is_pipe: bool = False
 
 
 class _ForwardFile(soundfile.SoundFile):
@@ -97,9 +98,9 @@ def open_pipe(stream: io.BufferedReader, name: str, raw: Layout | None) -> Recor
         with _decode(io.BytesIO(header), name) as file:
             layout = Layout(file.samplerate, file.channels, file.subtype)
         if layout.subtype in SAMPLE_BYTES:
-            return Recording(name, layout, None, _raw_blocks(stream, layout, size=size))
+            return Recording(name, layout, None, _raw_blocks(stream, layout, size=size), True)
     elif raw and magic not in _OTHER_MAGIC:
-        return Recording(name, raw, None, _raw_blocks(stream, raw, magic))
+        return Recording(name, raw, None, _raw_blocks(stream, raw, magic), True)
     raise ValueError(f"{name} must carry uncompressed WAV, or raw PCM as '-': or give it as a file")
 
 

@@ -1,0 +1,42 @@
+# Everything is installed into $(VENV); only system packages go elsewhere.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+LIVE_PACKAGES := libportaudio2
+TEST_PACKAGES := $(LIVE_PACKAGES) pulseaudio pulseaudio-utils libasound2-plugins
+
+.PHONY: demo test lint bench docs
+
+demo: $(VENV)/installed
+	@sh .ci/system-packages "live audio" $(LIVE_PACKAGES)
+	$(BIN)/robaudio demo --force
+
+test: $(VENV)/installed-test
+	@sh .ci/system-packages "the live tests" $(TEST_PACKAGES)
+	$(BIN)/python -m pytest $(PYTEST)
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-bench
+	@sh .ci/system-packages "the live benchmarks" $(TEST_PACKAGES)
+	$(BIN)/python bench/command_line.py
+
+docs: $(VENV)/installed
+	$(BIN)/python docs/make_settings.py > docs/settings.md
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "robaudio needs Python 3.10 or newer: make PYTHON=python3.10")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh .ci/system-packages "a virtual environment" python3-venv
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@ $(VENV)/installed

@@ -1,0 +1,44 @@
+"""`robaudio demo`: enhance a simulated scene and measure the gain."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from robaudio.cli.options import Force, with_settings
+from robaudio.cli.terminal import announce_compiling, printable, progress_bar
+from robaudio.files.outputs import check_outputs
+from robaudio.settings import Settings
+
+
+@with_settings("suppressor", "weights")
+def demo(
+    settings: Settings,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")
+    ] = Path("robaudio-demo"),
+    force: Force = False,
+) -> None:
+    """Make a noisy scene, clean it up, and show the gain. Needs no microphone; plays nothing."""
+    before, after, picture = (output / name for name in ("before.wav", "after.wav", "picture.png"))
+    check_outputs([before, after, picture], [], force)
+    with progress_bar() as bar:
+        bar.add_task("making and cleaning a noisy scene", total=None)
+        from robaudio.demo import DESCRIPTION, demo_scene
+        from robaudio.files.enhancing import Results, enhance_recording
+        from robaudio.files.reading import open_audio, read_audio
+        from robaudio.files.writing import write_audio
+        from robaudio.simulation import si_sdr
+        from robaudio.stft import RATE
+
+        announce_compiling()
+        scene, listening = demo_scene(), Settings(**settings.keywords() | {"mode": "listen"})
+        write_audio(before, scene.mixture, RATE)
+        with open_audio(before) as recording:
+            enhance_recording(recording, Results(after, plot=picture), listening, lambda _: None)
+        noisy, clean = (si_sdr(scene.target, read_audio(path)[0][:, 0]) for path in (before, after))
+
+    print(f"Simulated {DESCRIPTION}.")
+    print(f"SI-SDR: {noisy:.1f} dB before, {clean:.1f} dB after: a gain of {clean - noisy:.1f} dB")
+    print(printable(f"Listen to {before} and {after}, and look at {picture}"))
+    print("Your own recording: robaudio enhance IN.wav -o OUT.wav --mode listen")

@@ -1,0 +1,207 @@
+"""`robaudio enhance`: files, folders and pipes."""
+
+import contextlib
+import dataclasses
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from robaudio.cli.options import Force, with_settings
+from robaudio.cli.terminal import about, announce_compiling, describe, progress_bar, say
+from robaudio.files.folders import pair_with_outputs
+from robaudio.files.outputs import STANDARD_STREAM, OutputGuard, check_outputs, is_stream
+from robaudio.settings import MOST_CHANNELS, Settings
+
+if TYPE_CHECKING:
+    from robaudio.files.enhancing import Results
+    from robaudio.files.reading import Recording
+
+RawFormat = Literal["u8", "s16le", "s24le", "s32le", "f32le"]
+_PROFILE_FORMATS = {"int16": "s16le", "int32": "s32le", "float32": "f32le", None: "s16le"}
+
+
+def _file_option(help: str) -> Any:
+    return typer.Option(metavar="FILE", help=help)
+
+
+@with_settings()
+def enhance(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="IN...", help="Audio files, folders, or - for standard input."),
+    ],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE|DIR|-",
+            help="Where the speech goes, as 16 kHz mono; - is raw s16le on standard output.",
+        ),
+    ],
+    settings: Settings,
+    noise: Annotated[Path | None, _file_option("Also write the estimated noise.")] = None,
+    events: Annotated[Path | None, _file_option("Also write events, as JSON lines.")] = None,
+    plot: Annotated[Path | None, _file_option("Also draw before, after and bearing.")] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option("--jobs", "-j", min=1, metavar="N", help="Files at once. Unset: one a core."),
+    ] = None,
+    force: Force = False,
+    input_rate: Annotated[
+        int | None, typer.Option(metavar="HZ", help="Rate of raw input. Unset: 16000.")
+    ] = None,
+    input_channels: Annotated[
+        int | None,
+        typer.Option(min=1, max=MOST_CHANNELS, metavar="N", help="Its channels. Unset: 2."),
+    ] = None,
+    input_format: Annotated[
+        RawFormat | None, typer.Option(help="Its samples. Unset: s16le. --array sets all three.")
+    ] = None,
+) -> None:
+    """Clean up the speech in files, folders or a pipe."""
+    destination, piped = Path(output), inputs == [STANDARD_STREAM]
+    many = len(inputs) > 1 or inputs[0].is_dir()
+    to_folder = destination.is_dir() or output.endswith(os.sep)
+    to_folder |= not (destination.suffix or destination.exists() or is_stream(destination))
+    if not piped and (input_rate or input_channels or input_format):
+        raise ValueError(
+            "--input-rate, -channels and -format describe raw PCM: give - as the input"
+        )
+    if many:
+        if STANDARD_STREAM in inputs or not to_folder or noise or events or plot:
+            raise ValueError(
+                "several inputs need -o FOLDER/, and no -, --noise, --events or --plot"
+            )
+        with _terminated_like_ctrl_c():
+            _enhance_many(pair_with_outputs(inputs, destination), settings, jobs, force)
+        return
+
+    if to_folder:
+        [(_, destination)] = pair_with_outputs([Path("input")] if piped else inputs, destination)
+    if STANDARD_STREAM in (destination, noise) and sys.stdout.isatty():
+        raise ValueError("raw audio is not for the terminal: pipe it on, or give -o FILE")
+    if piped and sys.stdin.isatty():
+        raise ValueError("- reads audio from a pipe, and there is none: give a file instead")
+    check_outputs([path for path in (destination, noise, events, plot) if path], inputs, force)
+
+    from robaudio.files.reading import RAW_FORMATS, Layout, open_audio, open_pipe
+
+    with _terminated_like_ctrl_c(), contextlib.ExitStack() as stack:
+        if not piped:
+            recording = stack.enter_context(open_audio(inputs[0]))
+        else:
+            profile = settings.profile
+            raw = Layout(
+                input_rate or (profile and profile.rate) or 16000,
+                input_channels or (profile.n_channels if profile else 2),
+                RAW_FORMATS[input_format or _PROFILE_FORMATS[profile and profile.sample_format]],
+            )
+            recording = open_pipe(sys.stdin.buffer, "standard input", raw)  # type: ignore[arg-type]
+
+        from robaudio.files.enhancing import Results
+
+        _enhance_one(recording, Results(destination, noise, events, plot), settings)
+
+
+def _enhance_one(recording: "Recording", results: "Results", settings: Settings) -> None:
+    from robaudio.files.enhancing import enhance_recording
+
+    announce_compiling()
+    if recording.is_pipe:
+        enhance_recording(_until_stopped(recording), results, settings, lambda _: None)
+        return
+    with progress_bar() as bar:
+        task = bar.add_task("enhancing", total=1 if recording.frames else None)
+        enhance_recording(recording, results, settings, lambda share: bar.advance(task, share))
+
+
+def _enhance_many(
+    pairs: list[tuple[Path, Path]], settings: Settings, jobs: int | None, force: bool
+) -> None:
+    from concurrent.futures import CancelledError, ThreadPoolExecutor
+
+    from robaudio.files.enhancing import Results, enhance_recording
+    from robaudio.files.reading import open_audio
+    from robaudio.frontend import FrontEnd
+
+    announce_compiling()
+    FrontEnd(**settings.keywords())  # bad weights are one error, not one for each file
+    guard, bar = OutputGuard((source for source, _ in pairs), force), progress_bar()
+    task, stopping = bar.add_task(f"enhancing {len(pairs)} files", total=len(pairs)), False
+
+    def succeeds(pair: tuple[Path, Path]) -> bool:
+        (source, target), left = pair, 1.0
+
+        def advance(share: float) -> None:
+            nonlocal left
+            if stopping:
+                raise CancelledError
+            left -= share
+            bar.advance(task, share)
+
+        with about(source):
+            try:
+                guard.admit(target)
+                with open_audio(source) as recording:
+                    enhance_recording(recording, Results(target), settings, advance)
+            except (ValueError, OSError) as error:
+                say(describe(error))
+                return False
+            finally:
+                bar.advance(task, left)
+        return True
+
+    # Threads are enough: the kernels and the decoders release the GIL.
+    with bar, ThreadPoolExecutor(jobs or os.cpu_count()) as pool:
+        try:
+            failures = list(pool.map(succeeds, pairs)).count(False)
+        finally:
+            stopping = True
+            pool.shutdown(cancel_futures=True)
+    if failures:
+        raise ValueError(f"{failures} of {len(pairs)} files failed; the others are done")
+
+
+@contextlib.contextmanager
+def _terminated_like_ctrl_c() -> Iterator[None]:
+    """SIGTERM unwinds the stack, which removes unfinished files."""
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _until_stopped(recording: "Recording") -> "Recording":
+    """A pipe from a microphone has no other end than Ctrl-C, so that must keep the results."""
+    waiting = stopped = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopped
+        impatient, stopped = stopped, True
+        if waiting or impatient:
+            raise KeyboardInterrupt
+
+    def blocks() -> Iterator[Any]:
+        nonlocal waiting
+        while not stopped:
+            try:
+                waiting = True
+                block = next(recording.blocks)
+                waiting = False
+            except (StopIteration, KeyboardInterrupt):
+                break
+            yield block
+        waiting = False
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    return dataclasses.replace(recording, blocks=blocks())

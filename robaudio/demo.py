@@ -1,0 +1,16 @@
+"""A noisy scene that needs no microphone and no download."""
+
+from importlib import resources
+
+import numpy as np
+import soundfile
+
+from robaudio import simulation
+from robaudio.stft import RATE
+
+DESCRIPTION = "a talker 1 m from a 21.5 mm pair, 30° to the left, in a room as noisy as the voice"
+
+
+def demo_scene() -> simulation.Scene:
+    voice, _ = soundfile.read(resources.files("robaudio") / "data/speech.flac", dtype="float32")
+    return simulation.scene(np.random.default_rng(0), np.pad(voice, RATE), snr=0.0, azimuth=30.0)

@@ -1,0 +1,81 @@
+"""Stream one recording through the front end, into whichever results are wanted."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from robaudio.chunks import Chunk, to_pcm16
+from robaudio.files.outputs import is_stream, printable
+from robaudio.files.plot import PICTURE_FORMATS, Overview
+from robaudio.files.reading import SAMPLE_BYTES, Recording
+from robaudio.files.writing import audio_writer, byte_writer, event_lines
+from robaudio.frontend import FrontEnd
+from robaudio.settings import Settings
+from robaudio.stft import RATE
+
+
+@dataclass(frozen=True)
+class Results:
+    """Where results go. Audio to a stream is raw s16le; audio to a file follows its suffix."""
+
+    speech: Path
+    noise: Path | None = None
+    events: Path | None = None
+    plot: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.plot and self.plot.suffix.lower() not in PICTURE_FORMATS:
+            raise ValueError(f"end the picture {self.plot} in {', '.join(PICTURE_FORMATS)}")
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.speech, self.noise, self.events, self.plot) if path]
+
+
+def enhance_recording(
+    recording: Recording, results: Results, settings: Settings, advance: Callable[[float], None]
+) -> None:
+    """`advance` hears of each block's share of the whole. If it raises, no file is left."""
+    layout = recording.layout
+    front = FrontEnd(layout.rate, **settings.keywords())
+    first = 0 if recording.frames == 0 else settings.microphones(layout.n_channels).channels[0]
+    overview = Overview(layout.rate, front.hop) if results.plot else None
+
+    def run() -> Iterator[tuple[np.ndarray, Chunk]]:
+        for block in recording.blocks:
+            yield block[:, first], front.process(block)
+            advance(len(block) / recording.frames if recording.frames else 0.0)
+        yield np.empty(0, np.float32), front.flush()
+
+    with contextlib.ExitStack() as stack:
+        write_speech = stack.enter_context(_mono_writer(results.speech, recording))
+        if results.noise:
+            write_noise = stack.enter_context(_mono_writer(results.noise, recording))
+        if results.events:
+            write_events = stack.enter_context(byte_writer(results.events, recording.is_pipe))
+        for microphone, chunk in run():
+            write_speech(chunk.speech)
+            if results.noise:
+                write_noise(chunk.noise)
+            if results.events:
+                write_events(event_lines(chunk.events).encode())
+            if overview:
+                overview.add(microphone, chunk)
+        if overview and results.plot:
+            overview.save(results.plot, printable(Path(recording.name).name))
+
+
+@contextlib.contextmanager
+def _mono_writer(path: Path, recording: Recording) -> Iterator[Callable[[np.ndarray], None]]:
+    if is_stream(path):
+        with byte_writer(path) as write_bytes:
+            yield lambda samples: write_bytes(to_pcm16(samples).astype("<i2").tobytes())
+        return
+    # 16 bits would ruin a quiet recording that came with more.
+    subtype = "PCM_24" if SAMPLE_BYTES.get(recording.layout.subtype, 2) > 2 else "PCM_16"
+    frames = (recording.frames or 0) * RATE // recording.layout.rate
+    with audio_writer(path, RATE, 1, subtype, frames) as write:
+        yield write

@@ -1,0 +1,123 @@
+"""One picture of a run: before, after, speech activity and bearing, in bounded memory."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from robaudio.chunks import Chunk
+from robaudio.files.outputs import staged
+from robaudio.stft import RATE
+
+PICTURE_FORMATS = (".png", ".svg", ".pdf", ".jpg")
+_MOST_COLUMNS = 2000
+_RANGE = 65.0  # dB shown below the loudest
+
+
+class _Timeline:
+    """Rows in time order. When there are too many, neighbours merge into their larger value."""
+
+    def __init__(self, width: int, step: float) -> None:
+        self.columns = np.empty((0, width), np.float32)
+        self._waiting = self.columns
+        self._step, self._merged = step, 1
+
+    def add(self, rows: np.ndarray) -> None:
+        rows = np.concatenate([self._waiting, rows], dtype=np.float32)
+        merged, self._waiting = _merge(rows, self._merged)
+        self.columns = np.concatenate([self.columns, merged])
+        while len(self.columns) > _MOST_COLUMNS:
+            self.columns, odd = _merge(self.columns, 2)
+            self._waiting = np.concatenate([odd.repeat(self._merged, axis=0), self._waiting])
+            self._merged *= 2
+
+    @property
+    def edges(self) -> np.ndarray:
+        """Seconds at which the columns begin and the last one ends."""
+        return np.arange(len(self.columns) + 1) * self._step * self._merged
+
+
+def _merge(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest of each `count` rows, ignoring NaN, and the rows left over."""
+    whole = len(rows) // count * count
+    return np.fmax.reduce(rows[:whole].reshape(-1, count, rows.shape[1]), axis=1), rows[whole:]
+
+
+class _Spectrogram:
+    """Magnitudes up to 8 kHz in 32 ms frames, at any rate; a full-scale sine is 1."""
+
+    def __init__(self, rate: int) -> None:
+        self._hop = round(0.016 * rate)
+        self._window = np.hanning(2 * self._hop).astype(np.float32) * 2 / self._hop
+        self._samples = np.zeros(self._hop // 2, np.float32)
+        self.top = min(rate, RATE) / 2
+        self._bins = round(self.top * 2 * self._hop / rate)
+        self.timeline = _Timeline(self._bins, self._hop / rate)
+
+    def add(self, samples: np.ndarray) -> None:
+        self._samples = np.concatenate([self._samples, np.nan_to_num(samples, posinf=0, neginf=0)])
+        if len(self._samples) >= len(self._window):
+            frames = sliding_window_view(self._samples, len(self._window))[:: self._hop]
+            self.timeline.add(np.abs(np.fft.rfft(frames * self._window)[:, : self._bins]))
+            self._samples = self._samples[len(frames) * self._hop :]
+
+    def decibels(self) -> np.ndarray:
+        return 20 * np.log10(self.timeline.columns.T + 1e-10)
+
+
+class Overview:
+    """Collects a run block by block, then draws it."""
+
+    def __init__(self, rate: int, hop: int) -> None:
+        self._before, self._after = _Spectrogram(rate), _Spectrogram(RATE)
+        self._tracks = _Timeline(3, hop / RATE)
+
+    def add(self, microphone: np.ndarray, chunk: Chunk) -> None:
+        """Samples of the first microphone, and what the front end returned for them."""
+        self._before.add(microphone)
+        self._after.add(chunk.speech)
+        tracks = [chunk.speech_probability, chunk.hops["in_speech"], chunk.azimuth]
+        self._tracks.add(np.stack(tracks, axis=1))
+
+    def save(self, path: Path, title: str) -> None:
+        from matplotlib.figure import Figure  # slow to import, and rarely needed
+
+        figure = Figure(figsize=(11, 7.5), layout="constrained")
+        figure.suptitle(title, parse_math=False)
+        before, after, activity, bearing = figure.subplots(
+            4, sharex=True, height_ratios=[3, 3, 1.1, 1.6]
+        )
+        panels = [(before, self._before, "Before"), (after, self._after, "After")]
+        for axes, spectrogram, name in panels:
+            axes.set_title(name, loc="left")
+            axes.set(ylabel="kHz", ylim=(0, RATE / 2000))
+            if (levels := spectrogram.decibels()).size:
+                top = max(np.percentile(levels, 99.9), -120)
+                image = axes.imshow(
+                    levels,
+                    origin="lower",
+                    aspect="auto",
+                    extent=(0, spectrogram.timeline.edges[-1], 0, spectrogram.top / 1000),
+                    cmap="magma",
+                    vmin=top - _RANGE,
+                    vmax=top,
+                )
+                figure.colorbar(image, ax=axes, label="dBFS", pad=0.01)
+
+        edges, (probability, in_speech, azimuth) = self._tracks.edges, self._tracks.columns.T
+        activity.fill_between(edges[:-1], in_speech, step="post", alpha=0.2, linewidth=0)
+        activity.plot(edges[:-1], probability, linewidth=1)
+        activity.set_title("Speech probability; utterances are shaded", loc="left")
+        activity.set(ylim=(0, 1.05), yticks=[0, 1])
+        reach = 180 if np.any(np.abs(azimuth) > 90) else 90
+        bearing.plot(edges[:-1], azimuth, ".", markersize=3)
+        bearing.set_title("Bearing", loc="left")
+        bearing.set(ylim=(-1.05 * reach, 1.05 * reach), yticks=np.linspace(-reach, reach, 5))
+        bearing.set(xlim=(0, max(edges[-1], 0.1)), xlabel="seconds", ylabel="degrees")
+        bearing.grid(alpha=0.3)
+        with staged(path) as temporary, warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "Glyph|Matplotlib currently"
+            )  # scripts without a font
+            figure.savefig(temporary, dpi=110)
