@@ -34,7 +34,7 @@ from robaudio.suppression.floor import Floor, track_floor
 from robaudio.suppression.gain import Gain, amplify, configure_gain
 from robaudio.suppression.network import Network, apply_filter, infer
 from robaudio.suppression.subtraction import Subtraction, subtract, update_noise
-from robaudio.suppression.weights import load_weights
+from robaudio.suppression.weights import install_weights, load_weights
 from robaudio.tracking.activity import MICROPHONES_CHANGED, Activity, configure_activity, detect
 from robaudio.tracking.bearing import Bearing, configure_bearing, track
 from robaudio.tracking.health import (
@@ -124,10 +124,8 @@ def new_chain(settings: Settings, rate: int, n_channels: int, live: bool = False
     configure_activity(chain.activity, chain.hop, settings.pause)
     default_gain = "auto" if live else 0.0
     configure_gain(chain.gain, default_gain if settings.gain is None else settings.gain)
-    chain.subtraction.tune[:4] = 0.3, 0.3, 1.5, 0.2
     if chain.learned:
-        for name, values in load_weights(settings.weights).items():
-            setattr(chain.network.weights, name, values)
+        install_weights(chain.network.weights, load_weights(settings.weights))
     return chain
 
 

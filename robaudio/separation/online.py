@@ -25,7 +25,7 @@ _WINDOW_BLOCKS = 16
 _RING_BLOCKS = 20  # the spare ones are written while the window is being read
 _IDLE, _POSTED, _SOLVED = range(3)
 _LOADING = 1e-5  # of a covariance's trace, on its diagonal: float32 knows no finer
-_PULL = 1.0  # weight of the tracked direction in the noise row's covariance
+_PULL = 0.3  # weight of the tracked direction in the noise row's covariance
 _MOST_PROJECTED = 4.0  # largest amplitude of the projected-back noise, for diffuse noise of 1
 
 

@@ -12,7 +12,7 @@ from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.stft import BINS
 from robaudio.suppression.floor import Floor, track_floor
 
-_OVER_SUBTRACTION = 1.5
+_OVER_SUBTRACTION = 1.4
 _LEAST_GAIN = 0.15
 _SPEECH_BINS = 8, 128  # 250 Hz to 4 kHz
 
@@ -21,9 +21,8 @@ class Subtraction(Struct):
     ica_floor: Floor
     ica_power: Floats = array(BINS)  # smoothed
     noise: Floats = array(BINS)  # power in the beam
-    earlier_speech: Floats = array(BINS)
+    earlier_power: Floats = array(BINS)
     gains: Floats = array(BINS)
-    tune: Floats = array(8)
 
 
 @kernel
@@ -32,7 +31,7 @@ def update_noise(state: Subtraction, floor: Floor, ica_noise: Complexes, paired:
     if paired:
         track_floor(state.ica_floor, ica_noise)
     for k in range(BINS):
-        state.ica_power[k] = follow(state.ica_power[k], power(ica_noise[k]), state.tune[0])
+        state.ica_power[k] = follow(state.ica_power[k], power(ica_noise[k]), 0.25)
         surge = state.ica_power[k] / (state.ica_floor.power[k] + TINY_POWER) if paired else 1.0
         state.noise[k] = floor.power[k] * math.sqrt(surge) + TINY_POWER
 
@@ -42,9 +41,9 @@ def subtract(state: Subtraction, beam: Complexes, speech: Complexes) -> float:
     """Write the enhanced frame to `speech`, and return the probability that someone speaks."""
     for k in range(BINS):
         now = power(beam[k]) + TINY_POWER
-        smoothed = now + state.tune[1] * (state.earlier_speech[k] - now)
-        state.earlier_speech[k] = now
-        gain = max(1.0 - state.tune[2] * state.noise[k] / smoothed, state.tune[3])
+        smoothed = now + 0.4 * (state.earlier_power[k] - now)
+        state.earlier_power[k] = now
+        gain = max(1.0 - _OVER_SUBTRACTION * state.noise[k] / smoothed, _LEAST_GAIN)
         state.gains[k] = gain
         speech[k] = scaled(beam[k], gain)
     kept = 0.0

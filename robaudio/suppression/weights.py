@@ -18,12 +18,9 @@ NAMES = tuple(Weights.__annotations__)
 
 
 def save_weights(path: Path, arrays: Mapping[str, Floats]) -> None:
-    """Write the file whole or not at all."""
-    partial = path.with_name(path.name + ".partial")
     halves = {name: arrays[name].astype(np.float16) for name in NAMES}
-    with partial.open("wb") as file:
+    with path.open("wb") as file:
         np.savez(file, version=FORMAT_VERSION, feature_version=FEATURE_VERSION, **halves)  # type: ignore[arg-type]
-    partial.replace(path)
 
 
 def load_weights(source: str | Path | None) -> Mapping[str, Floats]:
@@ -31,6 +28,11 @@ def load_weights(source: str | Path | None) -> Mapping[str, Floats]:
     if source in (None, "default"):
         return _default_weights()
     return _read(Path(str(source)))
+
+
+def install_weights(weights: Weights, arrays: Mapping[str, Floats]) -> None:
+    for name in NAMES:
+        setattr(weights, name, arrays[name])
 
 
 @functools.cache

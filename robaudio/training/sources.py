@@ -1,0 +1,119 @@
+"""Dry sounds for training: voices and noises, varied, and synthetic machines."""
+
+import numpy as np
+from scipy import signal
+
+from robaudio.compiled.structs import Floats
+from robaudio.resampling import resample_array
+from robaudio.simulation import looped
+from robaudio.stft import RATE
+from robaudio.training.corpus import Pool
+
+Rng = np.random.Generator
+
+
+def log_uniform(rng: Rng, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def decibels(rng: Rng, low: float, high: float) -> float:
+    """An amplitude factor, uniform in dB."""
+    return 10 ** (rng.uniform(low, high) / 20)
+
+
+def unit(sound: np.ndarray) -> Floats:
+    """Scaled to unit power; for (samples, microphones), at the first microphone."""
+    first = sound if sound.ndim == 1 else sound[:, 0]
+    return (sound / (first.std() + 1e-12)).astype(np.float32, copy=False)
+
+
+def wander(rng: Rng, length: int, seconds: float) -> Floats:
+    """A random curve of about unit size that changes course every `seconds`."""
+    knots = rng.standard_normal(int(length / RATE / seconds) + 2)
+    coarse = np.interp(np.arange(0, length, 16) / RATE / seconds, np.arange(len(knots)), knots)
+    return coarse.astype(np.float32).repeat(16)[:length]
+
+
+def recolour(rng: Rng, sound: Floats, corner: float, strength: float) -> Floats:
+    """A high-pass at about `corner` Hz, and a random second-order tone control."""
+    high_pass = signal.butter(rng.choice([2, 4]), corner, "highpass", fs=RATE, output="sos")
+    tone = [1, *rng.uniform(-strength, strength, 2), 1, *rng.uniform(-strength, strength, 2)]
+    return unit(signal.sosfilt(np.vstack([high_pass, tone]), sound))
+
+
+def stretch(rng: Rng, recording: Floats, length: int, speed: float) -> Floats:
+    """A random stretch of a recording's first channel, played at `speed`."""
+    mono = recording if recording.ndim == 1 else recording[:, 0]
+    sound = looped(rng, mono, round(length * speed) + 4)
+    return resample_array(sound, round(RATE * speed), RATE)[:length]
+
+
+def voice(rng: Rng, speech: Pool, length: int) -> Floats:
+    """Unbroken speech at unit power."""
+    speed = log_uniform(rng, 0.82, 1.18) if rng.random() < 0.6 else 1.0
+    sound = stretch(rng, speech.pick(rng), length, speed)
+    return recolour(rng, sound, rng.uniform(60, 120), rng.choice([0.1, 0.35]))
+
+
+def with_pauses(rng: Rng, sound: Floats) -> Floats:
+    """Silence before, after and perhaps between: whole sentences, or stray words."""
+    gate, stray = np.zeros(len(sound), np.float32), rng.random() < 0.12
+    start = 0 if rng.random() < 0.25 else round(rng.uniform(0.2, 3.0 if stray else 1.8) * RATE)
+    while start < len(sound):
+        spoken = round((rng.uniform(0.4, 1.5) if stray else rng.uniform(3, 16)) * RATE)
+        gate[start : start + spoken] = signal.windows.tukey(spoken, 1000 / spoken)[
+            : len(gate) - start
+        ]
+        start += spoken + round(rng.uniform(0.4, 4.0 if stray else 2.0) * RATE)
+    return sound * gate
+
+
+def recorded_noise(rng: Rng, noise: Pool, length: int, count: int = 1) -> list[Floats]:
+    """`count` stretches of one recording, altered alike."""
+    speed = log_uniform(rng, 0.6, 1.6) if rng.random() < 0.6 else 1.0
+    sound = stretch(rng, noise.pick(rng, evenness=0.5), length * min(count, 2), speed)
+    sound = sound[::-1] if rng.random() < 0.1 else sound
+    sound = recolour(rng, sound, 100 if rng.random() < 0.7 else rng.uniform(15, 250), 0.4)
+    return [looped(rng, sound, length) for _ in range(count)]
+
+
+def steady_noise(rng: Rng, length: int) -> Floats:
+    """Noise with a random smooth spectrum that falls toward the treble."""
+    frequencies = np.fft.rfftfreq(512, 1 / RATE)
+    knots = np.geomspace(60, 8000, 14)
+    levels = rng.normal(0, rng.uniform(1, 6), 14) - rng.uniform(-1, 8) * np.log2(knots)
+    shape = 10 ** (np.interp(frequencies, [0, *knots], [levels[0] - 30, *levels]) / 20)
+    taps = np.fft.fftshift(np.fft.irfft(shape)) * np.hanning(512)
+    white = rng.standard_normal(length + 511, np.float32)
+    return unit(signal.oaconvolve(white, taps.astype(np.float32), "valid"))
+
+
+def machine(rng: Rng, length: int) -> Floats:
+    """A fan (steady harmonics over a rush of air) or a servo (a whine that glides and stops)."""
+    servo = rng.random() < 0.5
+    pitch = log_uniform(rng, 150, 2500) if servo else log_uniform(rng, 45, 500)
+    glide = rng.uniform(0.02, 0.25) if servo else rng.uniform(0, 0.01)
+    pitches = pitch * np.exp(glide * wander(rng, length, rng.uniform(0.3, 2)))
+    phase = (2 * np.pi * (np.cumsum(pitches, dtype=float) / RATE % 1)).astype(np.float32)
+    tones, slope = np.zeros(length, np.float32), rng.uniform(0, 1.5)
+    for harmonic in range(1, min(20, int(7800 / pitches.max())) + 1):
+        strength = decibels(rng, -20, 0) * float(harmonic**-slope)
+        tones += strength * np.sin(harmonic * phase + rng.uniform(0, 7))
+    sound = unit(tones) + decibels(rng, -20, 10) * steady_noise(rng, length)
+    if servo:
+        sound *= np.clip(8 * wander(rng, length, rng.uniform(0.4, 2)), 0.02, 1)
+    return unit(sound)
+
+
+def knocks(rng: Rng, length: int) -> Floats:
+    """Thuds, clicks and clinks, each peaking at about one."""
+    sound, time = np.zeros(length, np.float32), np.arange(RATE // 2) / RATE
+    for start in rng.integers(0, length, rng.integers(2, 16)):
+        modes = np.exp(rng.uniform(np.log(80), np.log(7000), (rng.integers(1, 6), 1)))
+        ring = np.sin(2 * np.pi * modes * time).mean(0) * np.exp(
+            -time / log_uniform(rng, 0.004, 0.1)
+        )
+        burst = rng.standard_normal(len(time)) * np.exp(-time / log_uniform(rng, 0.001, 0.02))
+        knock = decibels(rng, -12, 0) * (ring + rng.random() * burst)
+        sound[start : start + len(knock)] += knock[: length - start]
+    return sound
