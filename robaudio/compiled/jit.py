@@ -6,11 +6,21 @@ import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import caching, compiler, compiler_machinery, ir, untyped_passes
+from numba.core import (
+    caching,
+    codegen,
+    compiler,
+    compiler_machinery,
+    ir,
+    registry,
+    types,
+    untyped_passes,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,6 +28,7 @@ _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from robaudio([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 # Every fast-math flag but the two that would compile away checks for NaN and infinity.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
+_OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -73,21 +84,67 @@ class _SinglePrecisionConstants(compiler_machinery.FunctionPass):
         return True
 
 
-class _SinglePrecisionCompiler(compiler.CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.add_pass_after(_SinglePrecisionConstants, untyped_passes.IRProcessing)
-        pipeline.finalize()
-        return [pipeline]
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """Holds a callee as unoptimised IR, for the entry point that links it to optimise.
+
+    numba would optimise it and generate machine code again at every level of the call tree, which
+    more than doubles a cold start.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(
-        nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options
+@functools.cache
+def _compiler(single_precision: bool, link_only: bool) -> type:
+    class Compiler(compiler.CompilerBase):
+        def define_pipelines(self) -> list[Any]:
+            if link_only:
+                self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), "callee")
+            pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+            if single_precision:
+                pipeline.add_pass_after(_SinglePrecisionConstants, untyped_passes.IRProcessing)
+            pipeline.finalize()
+            return [pipeline]
+
+    return Compiler
+
+
+class _Entry(registry.CPUDispatcher):
+    """A kernel as Python calls it. Other kernels see its link-only twin instead."""
+
+    callee: Any
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(self.callee)
+
+
+def _callee(function: Function, real_time: bool, **options: Any) -> Function:
+    return numba.njit(
+        pipeline_class=_compiler(real_time, link_only=True),
+        no_cpython_wrapper=True,
+        _nrt=not real_time,
+        **_OPTIONS,
+        **options,
     )(function)
+
+
+def _entry(function: Function, real_time: bool) -> Any:
+    options = {"nopython": True, "_nrt": not real_time, **_OPTIONS}
+    entry = _Entry.__new__(_Entry)
+    entry.callee = _callee(function, real_time)
+    _Entry.__init__(
+        entry, function, targetoptions=options, pipeline_class=_compiler(real_time, link_only=False)
+    )
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile at each start
-        dispatcher._cache = _Cache(function)
-    return dispatcher
+        entry._cache = _Cache(function)
+    return entry
 
 
 def kernel(function: Function) -> Function:
@@ -96,20 +153,14 @@ def kernel(function: Function) -> Function:
     Float literals and float globals are float32. Write `np.float64(x)` where precision matters,
     and remember that an int64 times a float32 is a float64.
     """
-    return _compile(function, pipeline_class=_SinglePrecisionCompiler, _nrt=False)
+    return _entry(function, real_time=True)
 
 
 def inline(function: Function) -> Function:
     """A small `kernel` that only other kernels call; it is merged into their loops."""
-    return _compile(
-        function,
-        pipeline_class=_SinglePrecisionCompiler,
-        _nrt=False,
-        forceinline=True,
-        no_cpython_wrapper=True,
-    )
+    return _callee(function, real_time=True, forceinline=True)
 
 
 def batch_kernel(function: Function) -> Function:
     """Compile for whole-signal work: no GIL, but it may allocate, and literals are float64."""
-    return _compile(function, _nrt=True)
+    return _entry(function, real_time=False)
