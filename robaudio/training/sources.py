@@ -44,8 +44,8 @@ def recolour(rng: Rng, sound: Floats, corner: float, strength: float) -> Floats:
 def stretch(rng: Rng, recording: Floats, length: int, speed: float) -> Floats:
     """A random stretch of a recording's first channel, played at `speed`."""
     mono = recording if recording.ndim == 1 else recording[:, 0]
-    sound = looped(rng, mono, round(length * speed) + 4)
-    return resample_array(sound, round(RATE * speed), RATE)[:length]
+    rate = round(RATE * speed)
+    return resample_array(looped(rng, mono, length * rate // RATE + 2), rate, RATE)[:length]
 
 
 def voice(rng: Rng, speech: Pool, length: int) -> Floats:
