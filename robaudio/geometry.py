@@ -35,6 +35,12 @@ class Microphones:
         """Metres between the two of the pair; 0 for a single microphone."""
         return math.dist(*self.positions[:2]) if len(self.positions) > 1 else 0.0
 
+    @property
+    def in_a_line(self) -> bool:
+        """Whether front and back sound alike."""
+        across = [y for _, y in self.positions]
+        return max(across) - min(across) <= 0.005
+
 
 @dataclass(frozen=True)
 class Profile:

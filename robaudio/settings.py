@@ -164,7 +164,7 @@ class Settings:
             value, kind = given.get(name), field.metadata["kind"]
             try:
                 converted = field.default if value is None else kind.convert(value)
-            except (ValueError, TypeError):
+            except (ValueError, TypeError, OverflowError):
                 raise ValueError(f"{name} must be {kind.accepted}, not {value!r}") from None
             object.__setattr__(self, name, converted)
         self._check_together()

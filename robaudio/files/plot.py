@@ -71,14 +71,14 @@ class Overview:
 
     def __init__(self, rate: int, hop: int) -> None:
         self._before, self._after = _Spectrogram(rate), _Spectrogram(RATE)
-        self._tracks = _Timeline(3, hop / RATE)
+        self._tracks = _Timeline(4, hop / RATE)
 
     def add(self, microphone: np.ndarray, chunk: Chunk) -> None:
         """Samples of the first microphone, and what the front end returned for them."""
         self._before.add(microphone)
         self._after.add(chunk.speech)
         tracks = [chunk.speech_probability, chunk.hops["in_speech"], chunk.azimuth]
-        self._tracks.add(np.stack(tracks, axis=1))
+        self._tracks.add(np.stack([*tracks, chunk.hops["gain_db"]], axis=1))
 
     def save(self, path: Path, title: str) -> None:
         from matplotlib.figure import Figure  # slow to import, and rarely needed
@@ -88,12 +88,17 @@ class Overview:
         before, after, activity, bearing = figure.subplots(
             4, sharex=True, height_ratios=[3, 3, 1.1, 1.6]
         )
-        panels = [(before, self._before, "Before"), (after, self._after, "After")]
-        for axes, spectrogram, name in panels:
+        edges, (probability, in_speech, azimuth, gain) = self._tracks.edges, self._tracks.columns.T
+        # One colour scale for both, but for the output gain.
+        loudest = np.percentile(np.append(self._before.decibels(), -100), 99.9)
+        panels = [
+            (before, self._before, "Before", loudest),
+            (after, self._after, "After", loudest + (np.median(gain) if len(gain) else 0)),
+        ]
+        for axes, spectrogram, name, top in panels:
             axes.set_title(name, loc="left")
             axes.set(ylabel="kHz", ylim=(0, RATE / 2000))
             if (levels := spectrogram.decibels()).size:
-                top = max(np.percentile(levels, 99.9), -120)
                 image = axes.imshow(
                     levels,
                     origin="lower",
@@ -105,7 +110,6 @@ class Overview:
                 )
                 figure.colorbar(image, ax=axes, label="dBFS", pad=0.01)
 
-        edges, (probability, in_speech, azimuth) = self._tracks.edges, self._tracks.columns.T
         activity.fill_between(edges[:-1], in_speech, step="post", alpha=0.2, linewidth=0)
         activity.plot(edges[:-1], probability, linewidth=1)
         activity.set_title("Speech probability; utterances are shaded", loc="left")

@@ -1,0 +1,46 @@
+import re
+import subprocess
+import sys
+
+import pytest
+import soundfile
+
+import robaudio
+from robaudio.cli import COMMANDS, main
+
+
+def test_help_imports_nothing_heavy_and_changes_no_global_setting():
+    program = """
+import logging, os, sys
+before = dict(os.environ)
+from robaudio.cli import main
+main(["--help"])
+assert not {"numpy", "numba", "rich", "sounddevice"} & set(sys.modules)
+import robaudio
+robaudio.FrontEnd
+assert "sounddevice" not in sys.modules
+assert dict(os.environ) == before and not logging.root.handlers and logging.root.level == 30
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.stderr == ""
+    assert "enhance" in result.stdout
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help(command, capsys):
+    assert main([command, "--help"]) == 0
+    assert f"robaudio {command}" in capsys.readouterr().out
+
+
+def test_version(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"robaudio {robaudio.__version__}\n"
+
+
+def test_the_demo_gains_and_keeps_its_earlier_results(tmp_path, capsys):
+    assert main(["demo", "-o", str(tmp_path)]) == 0
+    assert float(re.search(r"gain of (\S+) dB", capsys.readouterr().out)[1]) > 3
+    before, after = (soundfile.read(tmp_path / name)[0] for name in ("before.wav", "after.wav"))
+    assert after[-8000:].std() < 0.3 * before[-8000:].std()  # only noise there
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+    assert main(["demo", "-o", str(tmp_path)]) == 1
