@@ -140,4 +140,4 @@ def _parse_profile(name: str, stored: dict[str, Any]) -> Profile:
         "pair": tuple(map(int, stored.pop("pair"))),
         "device_names": tuple(stored.pop("device_names", ())),
     }
-    return Profile(name=name, **fields, **whole, **stored)
+    return Profile(name=name, **(stored | fields | whole))

@@ -27,8 +27,8 @@ def doctor(
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="A recording, in place of a device.")
     ] = None,
-    input: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Part of the device's name.")
+    device: Annotated[
+        str | None, typer.Option("--input", metavar="NAME", help="Words of the device's name.")
     ] = None,
     duration: Annotated[
         float | None,
@@ -44,28 +44,29 @@ def doctor(
     ] = False,
 ) -> None:
     """Listen for a few seconds, or read a file, and say what is wrong. Stores nothing."""
-    if file and input:
+    if file and device:
         raise ValueError("give a FILE or an --input device, not both")
+    announce_compiling()
     if file:
         from robaudio.files.reading import read_audio
 
         audio, rate = read_audio(file, duration or _FILE_SECONDS)
     else:
-        from robaudio.live import capture
+        from robaudio.live.raw import capture_raw
 
         left |= settings.mounting != 0
-        where = (
-            "stand a metre to the robot's left and talk" if left else "talk, from a little aside"
-        )
-        announce_compiling()
-        say(f"{where}, until the listening ends")
+        where = "a metre to the robot's left" if left else "a little to one side"
         with progress_bar() as bar:
             bar.add_task("listening", total=None)
-            audio, rate, settings = capture(input, duration or 6.0, settings)
+            heard = capture_raw(
+                device, duration or 6.0, settings, lambda: say(f"talk now, from {where}")
+            )
+        audio, rate, settings = heard.audio, heard.rate, heard.settings
+        known = f", as the array {settings.array}" if settings.array else ""
+        print(printable(f"Heard {heard.name}: {audio.shape[1]} channels at {rate} Hz{known}."))
 
     from robaudio.diagnosis import diagnose
 
-    announce_compiling()
     findings = diagnose(audio, rate, settings, left)
     problems = sum(finding.verdict == "problem" for finding in findings)
     for finding in findings:

@@ -97,10 +97,11 @@ def enhance(
             recording = stack.enter_context(open_audio(inputs[0]))
         else:
             profile = settings.profile
+            insisted = profile.sample_format if profile else None
             raw = Layout(
                 input_rate or (profile and profile.rate) or 16000,
                 input_channels or (profile.n_channels if profile else 2),
-                RAW_FORMATS[input_format or _PROFILE_FORMATS[profile and profile.sample_format]],
+                RAW_FORMATS[input_format or _PROFILE_FORMATS[insisted]],
             )
             recording = open_pipe(sys.stdin.buffer, "standard input", raw)  # type: ignore[arg-type]
 
