@@ -127,17 +127,23 @@ def recognise(device_name: str) -> Profile | None:
 
 
 def _parse_profile(name: str, stored: dict[str, Any]) -> Profile:
-    version = stored.pop("version")
+    version = int(stored.pop("version"))
     if version != PROFILE_VERSION:
-        raise ValueError(f"its version is {version!r} and this robaudio reads {PROFILE_VERSION}")
-    whole = {k: int(stored.pop(k)) for k in ("echo_channel", "rate") if stored.get(k) is not None}
-    fields: dict[str, Any] = {
-        "title": str(stored.pop("title", name)),
-        "n_channels": int(stored.pop("n_channels")),
-        "positions": {
-            int(c): (float(x), float(y)) for c, (x, y) in stored.pop("positions").items()
-        },
-        "pair": tuple(map(int, stored.pop("pair"))),
-        "device_names": tuple(stored.pop("device_names", ())),
-    }
-    return Profile(name=name, **(stored | fields | whole))
+        raise ValueError(f"its version is {version} and this robaudio reads {PROFILE_VERSION}")
+    given = {key: value for key, value in stored.items() if value is not None}
+    places = {int(c): (float(x), float(y)) for c, (x, y) in given.pop("positions").items()}
+    profile = Profile(
+        name=name,
+        title=str(given.pop("title", name)),
+        n_channels=int(given.pop("n_channels")),
+        positions=dict(sorted(places.items())),
+        pair=tuple(map(int, given.pop("pair"))),
+        echo_channel=int(given.pop("echo_channel")) if "echo_channel" in given else None,
+        rate=int(given.pop("rate")) if "rate" in given else None,
+        sample_format=given.pop("sample_format", None),
+        device_names=tuple(given.pop("device_names", ())),
+        advice=str(given.pop("advice", "")),
+    )
+    if given:
+        raise ValueError(f"it has the unknown field {next(iter(given))!r}")
+    return profile

@@ -208,7 +208,7 @@ class Settings:
             pair = self.channels or tuple(c for c in range(n_channels) if c != echo)
             if not 1 <= len(pair) <= 2:
                 raise ValueError(
-                    f"the input has {len(pair)} channels besides any echo channel: choose the "
+                    f"the input has {n_channels} channel{'s' * (n_channels > 1)}: choose the "
                     "microphones with --channels 0,1 (and --spacing), or name the --array"
                 )
             chosen = Microphones(pair, ((0.0, 0.0), (self.spacing, 0.0))[: len(pair)], echo)

@@ -75,7 +75,7 @@ def _mono_writer(path: Path, recording: Recording) -> Iterator[Callable[[np.ndar
             yield lambda samples: write_bytes(to_pcm16(samples).astype("<i2").tobytes())
         return
     # 16 bits would ruin a quiet recording that came with more.
-    subtype = "PCM_24" if SAMPLE_BYTES.get(recording.layout.subtype, 2) > 2 else "PCM_16"
+    is_deep = SAMPLE_BYTES.get(recording.layout.subtype, 2) > 2
     frames = (recording.frames or 0) * RATE // recording.layout.rate
-    with audio_writer(path, RATE, 1, subtype, frames) as write:
-        yield write
+    with audio_writer(path, RATE, 1, "PCM_24" if is_deep else "PCM_16", frames) as write:
+        yield write if is_deep else lambda samples: write(to_pcm16(samples))
