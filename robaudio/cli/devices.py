@@ -1,0 +1,29 @@
+"""`robaudio devices`."""
+
+from robaudio.cli.terminal import printable
+from robaudio.geometry import recognise
+from robaudio.live.defaults import ELASTIC_CHANNELS
+
+
+def devices() -> None:
+    """List the sound devices, by the names that --input and --output take."""
+    from rich import console, table, text
+
+    from robaudio.live.devices import list_devices
+
+    found = list_devices()
+    if not found:
+        raise OSError("no sound devices: plug one in, and see that your user is in group audio")
+    listing = table.Table(box=None, pad_edge=False)
+    for heading in ("name", "inputs", "outputs", "rate", "array"):
+        listing.add_column(heading, no_wrap=True)
+    for device in found:
+        counts = device["max_input_channels"], device["max_output_channels"]
+        profile = recognise(device["name"])
+        listing.add_row(
+            text.Text(printable(device["name"])),
+            *("any" if count >= ELASTIC_CHANNELS else str(count or "-") for count in counts),
+            "any" if max(counts) >= ELASTIC_CHANNELS else f"{device['default_samplerate']:.0f}",
+            profile.name if profile else "",
+        )
+    console.Console(width=1000).print(listing)  # a cut name could not be copied

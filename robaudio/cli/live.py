@@ -1,0 +1,146 @@
+"""`robaudio live`."""
+
+import contextlib
+import math
+import signal
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import robaudio
+from robaudio.cli.options import Force, with_settings
+from robaudio.cli.terminal import announce_compiling, printable, say
+from robaudio.live.defaults import DEFAULT_BUFFER, DEFAULT_WAIT
+from robaudio.settings import Settings
+
+if TYPE_CHECKING:
+    from robaudio.live.statistics import Statistics
+    from robaudio.live.stream import Stream
+
+Input = Annotated[
+    str | None,
+    typer.Option("--input", metavar="NAME", help="Words of the array's name. Unset: the default."),
+]
+Buffer = Annotated[
+    float,
+    typer.Option(metavar="S", help="An output device's buffer: less delay, or fewer dropouts."),
+]
+
+_REFRESH = 0.1  # s
+_METER_FLOOR, _METER_WIDTH = -70, 7  # dBFS, characters
+
+
+def _text(metavar: str, help: str, *names: str) -> object:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+@with_settings()
+def live(
+    settings: Settings,
+    device: Input = None,
+    output: Annotated[
+        str | None,
+        _text(
+            "NAME|FILE|-",
+            "A device to play to, a .wav file, or - for 16 kHz mono s16le.",
+            "--output",
+            "-o",
+        ),
+    ] = None,
+    microphone: Annotated[
+        bool,
+        typer.Option("--microphone", help="Offer the audio to all programs as a microphone."),
+    ] = False,
+    record: Annotated[
+        str | None, _text("FILE|DIR/", "Keep all raw channels: a .wav, or time-stamped files.")
+    ] = None,
+    events: Annotated[str | None, _text("FILE|-", "Write events as JSON lines.")] = None,
+    duration: Annotated[float | None, _text("S", "Stop after this long. Unset: Ctrl-C.")] = None,
+    force: Force = False,
+    echo_sink: Annotated[
+        bool,
+        typer.Option("--echo-sink", help="Offer a sink for the robot's voice; cancel its echo."),
+    ] = False,
+    speaker: Annotated[
+        str | None, _text("NAME", "Where the echo sink plays. Unset: the default output.")
+    ] = None,
+    input_rate: Annotated[int | None, _text("HZ", "Unset: the device's own.")] = None,
+    input_channels: Annotated[int | None, _text("N", "Unset: all that the device has.")] = None,
+    buffer: Buffer = DEFAULT_BUFFER,
+    wait: Annotated[
+        float, _text("S", "Wait this long for a device that is missing at the start; or inf.")
+    ] = DEFAULT_WAIT,
+) -> None:
+    """Clean a microphone array's audio as it comes. Plays and stores only what is asked for."""
+    if speaker and not echo_sink:
+        raise ValueError("--speaker is for --echo-sink: to hear the cleaned audio, use --output")
+    announce_compiling()
+    wiring = {
+        "output": output,
+        "microphone": microphone,
+        "record": record,
+        "events": events,
+        "duration": duration,
+        "force": force,
+        "echo_sink": echo_sink,
+        "speaker": speaker,
+        "input_rate": input_rate,
+        "input_channels": input_channels,
+        "buffer": buffer,
+        "wait": wait,
+    }
+    with _ends_on_signals(), robaudio.listen(device, **wiring, **settings.keywords()) as stream:
+        if not (output or microphone or record or events or stream.statistics().absent):
+            say(
+                "listening only; for the cleaned audio add --output FILE.wav, --output DEVICE, "
+                "--output - or --microphone"
+            )
+        if sys.stderr.isatty():
+            _show_status(stream)
+        while not stream.wait(1.0):
+            pass
+
+
+@contextlib.contextmanager
+def _ends_on_signals() -> Iterator[None]:
+    """Ctrl-C is the usual way to end a take, so it is no failure; nor is a service's stop."""
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        signals.append(signal.SIGHUP)
+    before = {number: signal.signal(number, signal.default_int_handler) for number in signals}
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _show_status(stream: "Stream") -> None:
+    from rich import console, live, text
+
+    terminal = console.Console(stderr=True)
+    with live.Live(console=terminal, auto_refresh=False, redirect_stdout=False) as display:
+        while not stream.wait(_REFRESH):
+            line = text.Text(status_line(stream.statistics()), no_wrap=True, overflow="crop")
+            display.update(line, refresh=True)
+
+
+def _meter(level: float) -> str:
+    filled = round(_METER_WIDTH * min(max(1 - level / _METER_FLOOR, 0), 1))
+    return "#" * filled + "." * (_METER_WIDTH - filled)
+
+
+def status_line(now: "Statistics") -> str:
+    """Within 80 columns for a pair, but for the talker's bearing at its end."""
+    if now.absent or not now.levels:
+        return f"waiting for {printable(', '.join(now.absent) or 'audio')}"
+    levels = "/".join(f"{level:3.0f}" for level in now.levels)
+    talker = "" if math.isnan(now.azimuth) else f"  talker {now.azimuth:+.0f} deg"
+    return (
+        f"{_meter(max(now.levels))} in {levels} out {now.output_level:3.0f} dB "
+        f"gain {now.gain + now.volume:+3.0f} dB delay {1000 * now.delay:.0f} ms "
+        f"load {now.load:.0%} drops {now.lost + now.dropped:.1f} s{talker}"
+    )

@@ -1,0 +1,32 @@
+"""Live audio: devices, the threads that must keep time, recovery, and takes.
+
+Importing this package loads neither numba nor PortAudio; each device's process imports it too.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from robaudio.live.stream import Stream
+
+
+def listen(device: str | None = None, **keywords: Any) -> "Stream":
+    """Open a microphone array, by any words of its name, and return its cleaned audio.
+
+        with robaudio.listen("ReSpeaker") as stream:
+            for utterance in stream.utterances():
+                recognise(utterance.pcm16)
+
+    Keywords are those of `Settings` and of `live.wiring.Wiring`. Nothing is played or stored
+    unless one of the latter asks for it. A device that is missing at the start gives a `device`
+    event, and OSError if it has not appeared within `wait` seconds or by `close`.
+    """
+    import dataclasses
+
+    from robaudio.live.rig import Rig
+    from robaudio.live.stream import Stream
+    from robaudio.live.wiring import Wiring
+    from robaudio.settings import Settings
+
+    names = keywords.keys() & {field.name for field in dataclasses.fields(Wiring)}
+    wiring = Wiring(device, **{name: keywords.pop(name) for name in names})
+    return Stream(Rig(wiring, Settings(**keywords)))

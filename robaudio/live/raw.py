@@ -1,0 +1,68 @@
+"""A few seconds of a device's raw channels, without the chain: what `robaudio doctor` judges."""
+
+import concurrent.futures
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from robaudio.compiled.structs import Floats
+from robaudio.live.defaults import DEFAULT_BUFFER
+from robaudio.live.devices import Device, input_format
+from robaudio.live.link import Link
+from robaudio.live.port import SharedPort, block_time
+from robaudio.live.ring import Cursor
+from robaudio.settings import Settings
+
+_LONGEST = 600  # s
+
+
+@dataclass(frozen=True)
+class RawCapture:
+    audio: Floats  # (samples, all of the device's channels)
+    rate: int
+    name: str
+    settings: Settings  # with the profile that the name suggested
+    lost: float  # s that the device dropped; `audio` does not hold them
+
+
+def capture_raw(
+    device: str | None,
+    seconds: float,
+    settings: Settings,
+    on_start: Callable[[], object] | None = None,
+) -> RawCapture:
+    """Listen for `seconds`. A missing, frozen or busy device raises OSError, with the remedy."""
+    if not 0 < seconds <= _LONGEST:
+        raise ValueError(f"the time to listen must be above 0 and at most {_LONGEST} seconds")
+    link, found = Link("input", device, wait=0, buffer=DEFAULT_BUFFER), []
+
+    def prepare(device: Device, port: SharedPort) -> None:
+        chosen, rate, n_channels = input_format(device, settings)
+        found.append((device.model, chosen))
+        port.configure(True, rate, n_channels, block_time())
+
+    def report(_: Link, state: str, message: str) -> None:
+        if state == "lost":
+            raise OSError(f"{found[0][0]} stopped after {link.port.position:.1f} s: replug it")
+
+    port, pieces = link.port, list[Floats]()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        attendant = pool.submit(link.attend, prepare, report)
+        try:
+            while not link.tried.wait(0.05):
+                if attendant.done():
+                    attendant.result()
+            if on_start:
+                on_start()
+            cursor, wanted = Cursor(port.state.ring, port.blocks), round(seconds * port.rate)
+            while sum(map(len, pieces)) < wanted:
+                time.sleep(0.05)
+                if attendant.done():
+                    attendant.result()
+                pieces += [blocks.reshape(-1, port.n_channels) for _, blocks in cursor.take()]
+        finally:
+            link.close()
+    audio = np.concatenate(pieces)[:wanted]
+    return RawCapture(audio, port.rate, *found[0], lost=int(port.state.lost) / port.rate)

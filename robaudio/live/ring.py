@@ -1,0 +1,79 @@
+"""Rings of time-stamped slots. The one writer never waits; each reader keeps its own place."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robaudio.compiled.atomics import load_acquire, store_release
+from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.structs import Integers, Struct, address_of, array, pointer_cast
+
+MOST_SLOTS = 16384
+SAFETY_SLOTS = 64  # readers keep this far from where the writer is about to come round
+
+
+class Ring(Struct):
+    """The bookkeeping of a ring; its owner holds the slots' contents."""
+
+    count: int  # slots ever published
+    slots: int
+    step: int  # samples in a slot
+    starts: Integers = array(MOST_SLOTS)  # each slot's capture time in samples; a jump is a gap
+
+
+class _Word(Struct):
+    value: int
+
+
+_word_at = pointer_cast(_Word)
+
+
+@kernel
+def _access(address: int, storing: bool, value: int) -> int:
+    if storing:
+        store_release(_word_at(address), "value", value)
+    return load_acquire(_word_at(address), "value")
+
+
+def load_shared(struct: Struct, field: str) -> int:
+    """`load_acquire` for Python code."""
+    return _access(_field_address(struct, field), False, 0)
+
+
+def store_shared(struct: Struct, field: str, value: int) -> None:
+    """`store_release` for Python code."""
+    _access(_field_address(struct, field), True, value)
+
+
+def _field_address(struct: Any, field: str) -> int:
+    return address_of(struct) + int(struct.dtype.fields[field][1])
+
+
+@inline
+def publish(ring: Ring, start: int) -> None:
+    """Hand over slot `count % slots`, which the caller has filled."""
+    ring.starts[ring.count % ring.slots] = start
+    store_release(ring, "count", ring.count + 1)
+
+
+class Cursor:
+    """One reader's place in a ring whose slots are the rows of `contents`."""
+
+    def __init__(self, ring: Ring, contents: NDArray[Any]) -> None:
+        self._ring, self._contents, self._next = ring, contents, 0
+        self._slots, self._step = int(ring.slots), int(ring.step)
+
+    def take(self) -> list[tuple[int, NDArray[Any]]]:
+        """Copies of all new slots, as gapless runs, each with the capture time of its start."""
+        count = load_shared(self._ring, "count")
+        if count == self._next:
+            return []
+        first = max(self._next, count - self._slots + SAFETY_SLOTS)
+        places = np.arange(first, count) % self._slots
+        contents, starts = self._contents[places], self._ring.starts[places]
+        overwritten = max(0, load_shared(self._ring, "count") + 1 - self._slots - first)
+        contents, starts, self._next = contents[overwritten:], starts[overwritten:], count
+        jumps = ((starts[1:] - starts[:-1] != self._step).nonzero()[0] + 1).tolist()
+        runs = zip([0, *jumps], [*jumps, len(starts)], strict=True)
+        return [(int(starts[begin]), contents[begin:end]) for begin, end in runs if end > begin]

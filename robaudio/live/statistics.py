@@ -1,0 +1,71 @@
+"""How a live stream is doing, for the status line and for diagnostics."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from robaudio.chunks import MICROPHONE_STATES
+from robaudio.live.rig import Rig
+from robaudio.live.ring import MOST_SLOTS, load_shared
+from robaudio.stft import RATE
+
+_LEVEL_TIME = 0.1  # s
+_QUIETEST = 1e-12  # -120 dBFS
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Times are in seconds. What is not known yet is NaN."""
+
+    time: float
+    absent: tuple[str, ...]  # the names of devices that are being waited for
+    levels: tuple[float, ...] = ()  # RMS of the pair's raw channels, in dBFS
+    output_level: float = math.nan
+    gain: float = math.nan  # dB
+    volume: float = 0.0  # dB; below 0 while an output device is turned down for howling
+    speech_probability: float = math.nan
+    azimuth: float = math.nan
+    microphones: str = "ok"  # or why only one is in use
+    delay: float = math.nan  # to a chunk, or to the output device with its nominal buffer
+    load: float = math.nan  # time spent in the chain over time heard
+    lost: float = 0.0  # input that was never processed
+    dropped: float = 0.0  # cleaned audio that was too late for an output device
+
+
+def _decibels(samples: np.ndarray) -> float:
+    return 10 * math.log10(np.mean(np.square(np.nan_to_num(samples), dtype=float)) + _QUIETEST)
+
+
+def measure(rig: Rig) -> Statistics:
+    engine, port = rig.engine, rig.input.port
+    absent = tuple(link.name or f"default {link.kind}" for link in rig.links if not link.connected)
+    count = load_shared(engine.ring, "count")
+    if not count or rig.chain is None:
+        return Statistics(rig.time, absent)
+    last_second = np.arange(max(count - RATE // rig.hop, 0), count) % MOST_SLOTS
+    hops = np.asarray(engine.hops)[last_second[-round(_LEVEL_TIME * RATE / rig.hop) :]]
+    received = load_shared(port.state.ring, "count")
+    recent = np.arange(received - round(_LEVEL_TIME / rig.period), received) % len(port.blocks)
+    pair = rig.chain.resampler.channels[: min(rig.chain.resampler.lanes, 2)]
+    state, reason = MICROPHONE_STATES[hops[-1]["microphones"]]
+    backlog = max(received - engine.blocks_read, 0) * rig.period
+    onward = (
+        engine.margin + rig.wiring.buffer if engine.monitor.port or engine.microphone.port else 0
+    )
+    heard = count * rig.hop / RATE
+    return Statistics(
+        time=rig.time,
+        absent=absent,
+        levels=tuple(_decibels(port.blocks[recent, :, channel]) for channel in pair),
+        output_level=_decibels(hops["speech"][:, : rig.hop]),
+        gain=float(hops[-1]["gain_db"]),
+        volume=20 * math.log10(engine.guard.volume),
+        speech_probability=float(hops["speech_probability"].max()),
+        azimuth=float(hops[-1]["azimuth"]),
+        microphones=state if state == "ok" else reason,
+        delay=float(rig.chain.latency + max(backlog, onward)),
+        load=float(engine.costs[last_second].mean() * RATE / rig.hop + engine.adapting / heard),
+        lost=int(port.state.lost + engine.missed) / port.rate,
+        dropped=rig.dropped,
+    )

@@ -1,0 +1,239 @@
+"""All that users do with a live stream."""
+
+import atexit
+import collections
+import functools
+import itertools
+import math
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from robaudio.chunks import Chunk
+from robaudio.compiled.structs import Floats, address_of
+from robaudio.files.outputs import is_stream
+from robaudio.frontend import as_float32
+from robaudio.live import takes
+from robaudio.live.reader import Reader
+from robaudio.live.rig import GOODBYE, POLL, Rig, join_all
+from robaudio.live.ring import Cursor, load_shared
+from robaudio.live.statistics import Statistics, measure
+from robaudio.live.system import Bell, await_bell_at
+from robaudio.settings import Settings, check_rate
+from robaudio.utterances import Utterance, Utterances
+
+
+class Stream:
+    """Cleaned live audio; made by `robaudio.listen`. Iterate it for chunks, and close it.
+
+    Capture, processing and playback go on whatever the calling program does. Chunks wait for
+    their consumer for over a minute; after that the oldest are dropped, and a `gap` says so.
+    An error on a background thread ends the stream, and is raised by the loop or by `close`.
+    One thread iterates; everything else may be used from any.
+
+    Attributes:
+        hop: output samples for each value of a chunk's probability and azimuth.
+        start_time: the Unix time of the stream's time zero.
+    """
+
+    def __init__(self, rig: Rig) -> None:
+        self._rig, self.hop, self._raised = rig, rig.hop, False
+        self._chunks = _Chunks(rig, rig.engine.listeners[0])
+        self._utterances, self._heard = Utterances(rig.settings), collections.deque[Utterance]()
+        self._writers: list[threading.Thread] = []
+        atexit.register(self._shut_down)
+        try:
+            rig.start()
+            if rig.errors:
+                self.close()
+        except BaseException:
+            self._shut_down()
+            raise
+        self.start_time = self.unix_time(0.0)
+        wiring, path = rig.wiring, rig.wiring.output_path
+        if path:
+            chunks = _Chunks(rig, rig.engine.listeners[1] if is_stream(path) else None)
+            self._writers.append(rig.spawn(lambda: takes.write_speech(chunks, path, wiring.force)))
+        if wiring.events:
+            task = functools.partial(takes.write_events, _Chunks(rig), Path(wiring.events))
+            self._writers.append(rig.spawn(lambda: task(wiring.force)))
+        if wiring.record:
+            self._writers.append(rig.spawn(self._record))
+
+    def _record(self) -> None:
+        wiring, runs = self._rig.wiring, self.raw()
+        if wiring.record and (first := next(runs, None)):
+            runs, path = itertools.chain([first], runs), Path(wiring.record)
+            if wiring.records_to_folder:
+                takes.write_raw_folder(runs, self.rate, path, self.start_time)
+            else:
+                takes.write_raw(runs, self.rate, path, wiring.force)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        return self
+
+    def __next__(self) -> Chunk:
+        """All that was captured since the last chunk, up to any gap. It may hold events alone."""
+        chunk = next(self._chunks, None)
+        if chunk is None:
+            self._raise_error()
+            raise StopIteration
+        if self.muted:  # captured before muting began, but not handed out by then
+            for field in ("speech", "noise", "speech_probability", "confidence"):
+                chunk.hops[field] = 0
+            chunk.hops["azimuth"] = math.nan
+        return chunk
+
+    def utterances(self) -> Iterator[Utterance]:
+        """Whole utterances, ready for a recogniser. It consumes the stream's chunks."""
+        while True:
+            while self._heard:
+                yield self._heard.popleft()
+            chunk = next(self, None)
+            if chunk is None:
+                yield from self._utterances.flush()
+                return
+            if len(chunk.hops):
+                self._heard += self._utterances.add(chunk)
+            elif not self._rig.input.connected:  # no pause will come to close it
+                self._heard += self._utterances.flush()
+
+    def raw(self) -> Iterator[tuple[int, Floats]]:
+        """The device's own audio from the start, as runs of (first frame, (frames, channels))."""
+        rig, port = self._rig, self._rig.input.port
+        while not load_shared(rig.engine, "input"):
+            if rig.ended.wait(POLL):
+                return
+        cursor, ended = Cursor(port.state.ring, port.blocks), False
+        last = round(rig.wiring.duration * port.rate) if rig.wiring.duration else 1 << 62
+        while not ended:
+            ended = rig.ended.wait(POLL)
+            for start, blocks in cursor.take():
+                if start < last:
+                    yield start, blocks.reshape(-1, port.n_channels)[: last - start]
+        if rig.silent_until and port.state.moved:
+            yield min(round(rig.silent_until * port.rate), last), port.blocks[0, :0]
+
+    def steer(self, azimuth: float | None) -> None:
+        """Listen toward an azimuth in degrees and turn other voices down; None resumes tracking."""
+        self._rig.steer(azimuth)
+
+    @property
+    def muted(self) -> bool:
+        """While set, samples are zeroed as they leave the device, so they reach nothing at all."""
+        return bool(self._rig.input.port.state.muted)
+
+    @muted.setter
+    def muted(self, muted: bool) -> None:
+        self._rig.input.port.state.muted = bool(muted)
+
+    def play(self, audio: ArrayLike, rate: int) -> None:
+        """Queue (samples) or (samples, channels) on the loudspeaker, and cancel its echo.
+
+        It plays in mono, after what is already queued. The call returns at once, unless it must
+        first open the default loudspeaker or about a minute is queued.
+        """
+        samples, rate = as_float32(audio), check_rate(rate)
+        if samples.ndim != 1 and not (samples.ndim == 2 and 1 <= samples.shape[1] <= 8):
+            raise ValueError(f"audio must be (samples) or (samples, channels), not {samples.shape}")
+        self._rig.speaker_voice().play(samples if samples.ndim == 1 else samples.mean(axis=1), rate)
+
+    def stop_playing(self) -> None:
+        """Drop all that `play` has queued."""
+        if self._rig.voice:
+            self._rig.voice.stop()
+
+    @property
+    def playing(self) -> bool:
+        """Whether some of what `play` queued has yet to reach the device."""
+        rig = self._rig
+        return bool(rig.voice and rig.voice.queued and not rig.stopping.is_set())
+
+    @property
+    def settings(self) -> Settings:
+        """Those in force, with the profile that the device's name suggested."""
+        return self._rig.settings
+
+    @property
+    def rate(self) -> int:
+        """The input device's sample rate; 0 until it is found. Chunks are always at 16 kHz."""
+        return self._rig.input.port.rate
+
+    @property
+    def latency(self) -> float:
+        """The chain's own delay in seconds, resampling included; NaN until the input is found."""
+        return math.nan if self._rig.chain is None else float(self._rig.chain.latency)
+
+    @property
+    def time(self) -> float:
+        """The present, in the stream's seconds. It keeps counting while the input is away."""
+        return self._rig.time
+
+    def unix_time(self, seconds: float) -> float:
+        """A recent stream time as Unix time. Unlike `start_time`, it follows the clocks' drift."""
+        return time.time() - (self.time - seconds)
+
+    def statistics(self) -> Statistics:
+        """Levels, gain, delay, load and drops at this moment."""
+        return measure(self._rig)
+
+    def wait(self, timeout: float) -> bool:
+        """True once the stream has ended and its files and pipes are written; else False."""
+        rig = self._rig
+        return rig.ended.wait(timeout) and (bool(rig.errors) or join_all(self._writers, timeout))
+
+    def close(self) -> None:
+        """Release the devices and finish the files. It returns even if a device is frozen."""
+        self._shut_down()
+        self._raise_error()
+
+    def _shut_down(self) -> None:
+        atexit.unregister(self._shut_down)
+        self._rig.stopping.set()
+        self._rig.ended.wait(3 * GOODBYE)
+        join_all(self._writers, GOODBYE)
+
+    def _raise_error(self) -> None:
+        if self._rig.errors and not self._raised:
+            self._raised = True
+            raise self._rig.errors[0]
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._shut_down()
+
+
+class _Chunks:
+    """A rig's chunks until it ends. Not a generator, which one Ctrl-C would finish for good."""
+
+    def __init__(self, rig: Rig, bell: Bell | None = None) -> None:
+        """With a bell it wakes for each hop; without, it looks now and then."""
+        self._rig, self._bell = rig, 0 if bell is None else address_of(bell)
+        self._reader = Reader(rig.engine, rig.journal, rig.wiring.duration)
+        self._pending = collections.deque[Chunk]()
+        self._finished = False
+
+    def __iter__(self) -> Iterator[Chunk]:
+        return self
+
+    def __next__(self) -> Chunk:
+        while not self._pending:
+            if self._finished:
+                raise StopIteration
+            if self._bell:
+                await_bell_at(self._bell, round(1000 * POLL))
+            else:
+                self._rig.ended.wait(POLL)
+            self._finished = self._rig.ended.is_set()
+            self._pending += self._reader.take()
+            if self._finished and self._rig.silent_until:
+                self._pending.append(self._reader.finish(self._rig.silent_until))
+        return self._pending.popleft()

@@ -1,0 +1,239 @@
+"""`robaudio.listen` on real PortAudio streams."""
+
+import os
+import threading
+import time
+
+import numpy as np
+import pytest
+import soundfile
+from simulated_devices import tones, worst_click
+from virtual_audio import onset, virtual_audio, wait_until
+
+import robaudio
+from robaudio import simulation
+from robaudio.live import takes
+from robaudio.live.latency import busy_program
+
+RATE = 16000
+PLAIN = {"suppressor": "none", "gain": 0}
+ROOMY = 0.2  # s of buffer, for a test machine that has other things to do
+
+
+def hiss(seconds):
+    return np.random.default_rng(0).normal(0, 0.05, (round(seconds * RATE), 2)).astype(np.float32)
+
+
+def events_of(chunks, kind):
+    return [event for chunk in chunks for event in chunk.events if event["type"] == kind]
+
+
+def read_until(stream, state, chunks):
+    for chunk in stream:
+        chunks.append(chunk)
+        assert chunk.time < 30
+        for event in events_of([chunk], "device"):
+            if event["state"] == state:
+                return event
+    raise AssertionError(f"the stream ended before {state!r}")
+
+
+def read_for(stream, seconds):
+    end, chunks = stream.time + seconds, [next(stream)]
+    while chunks[-1].time + len(chunks[-1].speech) / RATE < end:
+        chunks.append(next(stream))
+    return chunks
+
+
+def joined(chunks):
+    return np.concatenate([chunk.speech for chunk in chunks])
+
+
+def test_nothing_is_lost_beside_a_busy_program_that_reads_every_5_s(audio, tmp_path):
+    count = np.arange(20 * RATE)
+    played = np.stack([tones(count / RATE), (count + 1) / 2**20], axis=1).astype(np.float32)
+    tap, record, chunks = audio.record(), tmp_path / "raw.wav", []
+    wiring = {"output": "loudspeaker", "record": record, "buffer": ROOMY}
+    with robaudio.listen("microphone", **wiring, **PLAIN) as stream:
+        chunks += read_for(stream, 1)
+        audio.play(played)
+        with busy_program():
+            for _ in range(4):
+                time.sleep(5)
+                chunks.append(next(stream))
+            chunks += read_for(stream, 1.5)
+
+    raw, _ = soundfile.read(record, dtype="float32")
+    start = np.flatnonzero(raw[:, 1])[0]
+    np.testing.assert_array_equal(raw[start : start + len(played)], played)
+    np.testing.assert_allclose(joined(chunks)[start:][: len(played)], played[:, 0], atol=1e-5)
+    assert events_of(chunks, "gap") == []
+    output = tap()
+    output = output[onset(output) + 100 :][: len(played) - 500]
+    assert len(output) == len(played) - 500
+    assert worst_click(output) < 1e-3
+
+
+def test_an_unplugged_microphone_is_told_and_found_again(audio, tmp_path):
+    take, record, chunks = tmp_path / "take.wav", tmp_path / "raw.wav", []
+    with robaudio.listen("microphone", output=take, record=record, **PLAIN) as stream:
+        audio.play(hiss(10))
+        chunks += read_for(stream, 1)
+        audio.unplug()
+        lost = read_until(stream, "lost", chunks)
+        time.sleep(0.5)
+        audio.plug()
+        read_until(stream, "connected", chunks)
+        audio.play(hiss(10))
+        chunks += read_for(stream, 1)
+        elapsed = time.time() - stream.start_time
+        assert stream.time == pytest.approx(elapsed, abs=0.2)
+
+    (gap,) = events_of(chunks, "gap")
+    assert 0 < lost["time"] - gap["time"] < 1
+    assert len(joined(chunks)) / RATE + gap["duration"] == pytest.approx(elapsed, abs=0.3)
+    last, first = chunks[-1], round(chunks[-1].time * RATE)
+    silent = slice(round(gap["time"] * RATE) + 600, round((gap["time"] + gap["duration"]) * RATE))
+    for stored in (soundfile.read(take)[0], soundfile.read(record)[0][:, 0]):
+        assert not stored[silent].any()
+        assert stored[: silent.start].any()
+        np.testing.assert_allclose(stored[first:][: len(last.speech)], last.speech, atol=1e-4)
+    assert last.speech.any()
+
+
+def test_an_unplugged_loudspeaker_costs_no_input(audio):
+    chunks = []
+    with robaudio.listen("microphone", output="loudspeaker", **PLAIN) as stream:
+        audio.play(hiss(20))
+        audio.unplug("loudspeaker")
+        assert read_until(stream, "lost", chunks)["kind"] == "output"
+        audio.plug("loudspeaker")
+        read_until(stream, "connected", chunks)
+        tap = audio.record()
+        wait_until(lambda: np.abs(tap()).max() > 0.1)
+    assert all(gap["where"] == "playback" for gap in events_of(chunks, "gap"))
+
+
+def test_a_microphone_may_appear_after_the_start(audio):
+    audio.unplug()
+    with robaudio.listen("microphone", **PLAIN) as stream:
+        assert read_until(stream, "missing", [])["time"] < 1
+        assert stream.statistics().absent == ("microphone",)
+        audio.plug()
+        audio.play(hiss(10))
+        assert joined(read_for(stream, 0.5) + read_for(stream, 1)).any()
+
+
+def test_a_microphone_that_never_appears_is_an_error(audio):
+    with pytest.raises(OSError, match="cannot find"), robaudio.listen("nothing", **PLAIN):
+        pass
+    with pytest.raises(OSError, match="cannot find"):
+        list(robaudio.listen("nothing", wait=0.3, **PLAIN))
+
+
+def test_closing_on_a_frozen_device_returns_and_leaves_nothing_behind(audio):
+    threads, descriptors = threading.active_count(), len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+    stream = robaudio.listen("microphone", output="loudspeaker", **PLAIN)
+    with audio.frozen():
+        read_until(stream, "lost", [])
+        stream.close()
+    del stream
+    wait_until(lambda: threading.active_count() <= threads)
+    assert len(os.listdir("/proc/self/fd")) <= descriptors  # noqa: PTH208
+
+
+def test_an_error_on_a_background_thread_reaches_the_caller(audio, tmp_path, monkeypatch):
+    monkeypatch.setattr(takes, "event_lines", lambda _: 1 / 0)
+    stream = robaudio.listen("microphone", events=tmp_path / "events", **PLAIN)
+    with pytest.raises(ZeroDivisionError), stream:
+        list(stream)
+
+
+def test_an_array_of_many_channels_needs_its_pair_named(compiled):
+    with virtual_audio(48000, 6) as audio:
+        with pytest.raises(ValueError, match="--channels"):
+            robaudio.listen("microphone", **PLAIN)
+        audio.play(np.tile([0.1, 0.2, 0.3, 0.4, 0.5, 0.6], (20 * 48000, 1)))
+        with robaudio.listen("microphone", channels=(4, 2), **PLAIN) as stream:
+            assert joined(read_for(stream, 1))[-1] == pytest.approx(0.5, abs=1e-3)
+            now = stream.statistics()
+    assert stream.rate == 48000
+    assert now.levels == pytest.approx(20 * np.log10([0.5, 0.3]), abs=0.01)
+
+
+def test_muting_delivers_and_records_nothing(audio, tmp_path):
+    record = tmp_path / "raw.wav"
+    with robaudio.listen("microphone", record=record, **PLAIN) as stream:
+        audio.play(hiss(20))
+        wait_until(lambda: next(stream).speech.any())
+        time.sleep(0.1)
+        stream.muted = True
+        start = stream.time
+        assert not joined(read_for(stream, 0.5)).any()
+        end = stream.time
+        stream.muted = False
+        assert joined(read_for(stream, 0.5)).any()
+    assert not soundfile.read(record)[0][round((start + 0.02) * RATE) : round(end * RATE)].any()
+
+
+def test_played_pieces_join_and_stop_when_told(audio):
+    tap, sound = audio.record(), tones(np.arange(30 * 22050) / 22050)
+    with robaudio.listen("microphone", buffer=ROOMY, **PLAIN) as stream:
+        for piece in np.split(sound, [11111, 15000]):
+            stream.play(piece, 22050)
+        read_for(stream, 1.5)
+        assert stream.playing
+        stream.stop_playing()
+        read_for(stream, 1)
+        assert not stream.playing
+        output = tap()
+    assert worst_click(output[onset(output) + 200 :][:RATE]) < 1e-3
+    assert not output[-RATE // 4 :].any()
+    with pytest.raises(ValueError, match="ended"):
+        stream.play(sound, 22050)
+
+
+@pytest.mark.parametrize("through_sink", [False, True])
+def test_what_is_played_reaches_the_chain_shortly_before_its_echo(audio, through_sink):
+    wiring = {"speaker": "microphone_feed", "echo_sink": through_sink}
+    with robaudio.listen("microphone", **wiring, **PLAIN) as stream:
+        chain, sound = stream._rig.chain, hiss(5)[:, :1]
+        read_for(stream, 0.6)
+        if through_sink:
+            audio.play(sound, "robaudio_speaker")
+        else:
+            stream.play(sound, RATE)
+        chunks = read_for(stream, 1.5)
+    chunks += stream
+    # The chain's last frame of reference is found in what it heard, less the delay of the echo.
+    reference, played = chain.recent_echo, sound[:, 0]
+    heard = joined(chunks)[-512:]
+    places = [np.correlate(played, frame).argmax() for frame in (reference, heard)]
+    assert np.corrcoef(played[places[0] :][:512], reference)[0, 1] > 0.5
+    assert 0 < (places[0] - chain.hop - places[1]) / RATE < 0.3
+
+
+def test_a_slow_consumer_gets_every_utterance_whole(audio, speech):
+    sentence = np.pad(speech[: 2 * RATE], (RATE, RATE // 2))
+    scene = simulation.scene(np.random.default_rng(0), np.tile(sentence, 2), snr=25, azimuth=40)
+    heard = []
+    with robaudio.listen("microphone", suppressor="subtraction", duration=8) as stream:
+        audio.play(scene.mixture)
+        for utterance in stream.utterances():
+            heard.append(utterance)
+            time.sleep(5 if len(heard) == 1 else 0)
+    assert len(heard) == 2
+    assert heard[1].start - heard[0].start == pytest.approx(3.5, abs=0.3)
+    assert all(1.8 < len(utterance.pcm16) / RATE < 3.3 for utterance in heard)
+    assert heard[1].azimuth == pytest.approx(40, abs=15)
+
+
+def test_steering_reaches_the_chain(audio):
+    with robaudio.listen("microphone", **PLAIN) as stream:
+        tracking = stream._rig.chain.steered
+        stream.steer(-30)
+        assert stream._rig.chain.steered == -30_000
+        stream.steer(None)
+        assert stream._rig.chain.steered == tracking
+        with pytest.raises(ValueError, match="direction"):
+            stream.steer(float("nan"))
