@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 from scipy import signal
+from virtual_audio import virtual_audio
 
 from robaudio import simulation
 from robaudio.cli import main
@@ -111,3 +112,16 @@ def test_the_command_reports_on_a_file(tmp_path, healthy, capsys):
     soundfile.write(path, healthy * [1, -1], 16000)
     assert main(["doctor", path, "--suppressor", "subtraction"]) == 1
     assert "inverted polarity" in capsys.readouterr().out
+
+
+def test_the_command_listens_to_a_device_and_stores_nothing(tmp_path, monkeypatch, healthy, capsys):
+    monkeypatch.chdir(tmp_path)
+    with virtual_audio() as devices:
+        devices.play(np.tile(healthy * [1, -1], (12, 1)))
+        assert main(["doctor", "--input", "microphone", "--duration", "3"]) == 1
+        report = capsys.readouterr()
+        assert main(["doctor", "--input", "nonesuch"]) == 1
+    assert "talk now" in report.err
+    assert "inverted polarity" in report.out
+    assert "robaudio devices" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
