@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 from scipy import signal
-from virtual_audio import virtual_audio
+from virtual_audio import virtual_audio, wait_until
 
 from robaudio import simulation
 from robaudio.cli import main
@@ -68,6 +68,10 @@ def test_a_good_pair_has_no_problem_at_any_rate_or_level(healthy, rate, level):
     assert examine(level * signal.resample_poly(healthy, rate, 16000), rate) == {}
 
 
+def test_stretches_of_digital_silence_are_not_taken_for_processing(healthy):
+    assert examine(np.r_[0 * healthy, 0 * healthy, healthy]) == {}
+
+
 @pytest.mark.parametrize(("true", "wrong"), [(0.06, 0.0215), (0.0215, 0.08)])
 def test_a_wrong_spacing_is_noticed_and_estimated(speech, true, wrong):
     audio = record(speech, simulation.pair(true))
@@ -118,6 +122,8 @@ def test_the_command_listens_to_a_device_and_stores_nothing(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     with virtual_audio() as devices:
         devices.play(np.tile(healthy * [1, -1], (12, 1)))
+        heard = devices.record("feed.monitor")
+        wait_until(lambda: heard().any())
         assert main(["doctor", "--input", "microphone", "--duration", "3"]) == 1
         report = capsys.readouterr()
         assert main(["doctor", "--input", "nonesuch"]) == 1

@@ -26,6 +26,8 @@ def examine_signals(audio: np.ndarray, rate: int, microphones: Microphones) -> l
         findings.append(Finding("samples", "problem", damage))
     samples = np.nan_to_num(samples, posinf=0, neginf=0).astype(np.float64)
     findings += _examine_clipping(samples, channels)
+    if (sounding := samples.any(axis=1)).sum() > rate / 2:
+        samples = samples[sounding]  # mutes and dropouts say nothing about the microphones
     samples -= samples.mean(axis=0)
     levels = _decibels(samples.var(axis=0))
     if dead := list(_examine_levels(levels, channels)):
