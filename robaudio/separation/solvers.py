@@ -66,7 +66,7 @@ def find_swaps(
     demix: Complexes,
     steering: Complexes,
     coherence: Floats,
-    swaps: NDArray[np.bool_],
+    swaps: NDArray[np.uint8],
 ) -> None:
     """Set `swaps` (bins,) where output 1, not output 0, is the speech.
 

@@ -1,0 +1,50 @@
+"""How much input each family of methods takes. The command checks before it reads a file."""
+
+from dataclasses import dataclass
+
+from robaudio.geometry import MOST_MICROPHONES
+
+RATES = range(8000, 192_001)  # Hz
+FEWEST_SAMPLES = 2000
+SHORTEST = 1.0  # s
+MOST_VALUES = 600_000_000  # samples × channels: an hour of ten channels at 16 kHz, or 2.4 GB
+
+
+@dataclass(frozen=True)
+class Limits:
+    most_channels: int
+    most_minutes: float
+
+    def check(self, n_samples: int, n_channels: int, rate: int | None) -> None:
+        self.check_size(n_samples, n_channels, rate)
+        fewest = SHORTEST * rate if rate else FEWEST_SAMPLES
+        if n_samples < fewest:
+            raise ValueError(
+                f"the input is too short to separate: it has {n_samples} samples and needs "
+                f"{fewest:.0f}; five seconds or more work best"
+            )
+
+    def check_size(self, n_samples: int, n_channels: int, rate: int | None) -> None:
+        """The checks that also hold for the part of an input read so far."""
+        if rate is not None and rate not in RATES:
+            raise ValueError(f"the sample rate must be {RATES[0]} to {RATES[-1]} Hz, not {rate!r}")
+        if n_channels < 2:
+            raise ValueError("separation needs at least 2 channels: for one, try robaudio enhance")
+        if n_channels > self.most_channels:
+            raise ValueError(
+                f"this method takes up to {self.most_channels} channels, not {n_channels}: choose "
+                "some with --channels (audio is shaped (samples, channels))"
+            )
+        if rate and n_samples > self.most_minutes * 60 * rate:
+            raise ValueError(
+                f"the input is longer than this method's limit of {self.most_minutes:g} minutes: "
+                "cut it into parts"
+            )
+        if n_samples * n_channels > MOST_VALUES:
+            raise ValueError(
+                f"the input has over {MOST_VALUES:,} samples in all its channels: cut it into parts"
+            )
+
+
+INSTANTANEOUS = Limits(most_channels=16, most_minutes=120)
+CONVOLUTIVE = Limits(most_channels=MOST_MICROPHONES, most_minutes=10)
