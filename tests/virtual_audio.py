@@ -88,6 +88,7 @@ class VirtualAudio:
         command = "setpriv", "--pdeathsig", "KILL", "pulseaudio", "-n", "-L", protocol
         self.server = self.spawn(*command, extra_variables=private, stderr=subprocess.DEVNULL)
         wait_until(lambda: self.pactl("info"))
+        self.plug("spare")  # the server's default, whose streams would move if it were unplugged
         self.plug("loudspeaker")
         self.plug("feed")
 
@@ -142,7 +143,7 @@ class VirtualAudio:
 @contextlib.contextmanager
 def virtual_audio(rate=16000, n_channels=2) -> Iterator[VirtualAudio]:
     """A running server. For the length of the block, this process's streams reach it alone."""
-    with tempfile.TemporaryDirectory(prefix="robaudio-") as folder:  # short, for the socket
+    with tempfile.TemporaryDirectory(prefix="audio-") as folder:  # short, for the socket
         audio, before = VirtualAudio(Path(folder), rate, n_channels), dict(os.environ)
         try:
             audio.start()

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import select
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -97,7 +98,9 @@ class Host:
 
     def kill(self) -> None:
         """Safe from any thread, and ends any wait for an answer."""
-        self._process.kill()
+        if self._process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)  # its session: it may run pactl
 
     def __enter__(self) -> "Host":
         return self

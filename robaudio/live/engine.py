@@ -16,7 +16,7 @@ from robaudio.live.ring import MOST_SLOTS, SAFETY_SLOTS, Ring, publish, store_sh
 from robaudio.live.system import Bell, await_bell, now, ring_bell, sleep
 from robaudio.stft import HOP, RATE
 
-LONGEST_PROBE = 4 * RATE
+LONGEST_PROBE = 3 * RATE
 
 _MARGIN_SHARE = 0.75  # of an output's buffer
 _REFERENCE_LEAD = 0.01  # s, so that the reference precedes its echo even with tiny buffers

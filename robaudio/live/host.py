@@ -123,7 +123,8 @@ def _serve(kind: str, query: str, probe: bool, orders: "queue.Queue[str]") -> No
         order = json.loads(orders.get())
         _start(sounddevice, kind, found[0]["index"], order)
         _answer(started=True)
-        threading.Event().wait()
+        if order["home"]:
+            server.stay_off_our_devices(kind, order["home"])
     except Exception as error:
         _answer(error=" ".join(str(error).split()), fatal="sounddevice" not in sys.modules)
 

@@ -28,9 +28,8 @@ from robaudio.settings import Settings
 from robaudio.stft import RATE
 
 PROBE_LEVEL = 0.01  # RMS: -40 dBFS
-LONGEST_ROUND_TRIP = 1.5  # s
 
-_PROBE_START, _PROBE_LENGTH = RATE, 2 * RATE  # after the fade-in
+_PROBE_START, _PROBE_LENGTH = 3 * RATE // 4, 3 * RATE // 2  # after the fade-in
 _CLEAR_PEAK = 8  # times the correlation's RMS; chance gives under 5
 _SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(100000))"
 
@@ -127,7 +126,8 @@ def time_round_trip(
     probe = np.zeros(LONGEST_PROBE, np.float32)
     noise = np.random.default_rng(0).standard_normal(_PROBE_LENGTH)
     probe[_PROBE_START : _PROBE_START + _PROBE_LENGTH] = PROBE_LEVEL * noise
-    duration = (_PROBE_START + _PROBE_LENGTH) / RATE + LONGEST_ROUND_TRIP
+    longest = 0.6 + 2 * buffer  # s of round trip
+    duration = (_PROBE_START + _PROBE_LENGTH) / RATE + longest
     wiring = Wiring(device, output, duration=duration, buffer=buffer, wait=0, force=True)
     if wiring.output_path:
         raise ValueError(f"the round trip needs an output device, and {output} is a file")
@@ -143,7 +143,7 @@ def time_round_trip(
     size = len(heard) + len(probe)
     cross = np.fft.rfft(heard, size) * np.fft.rfft(probe, size).conj()
     whitened = np.fft.irfft(cross / (np.abs(cross) + 1e-20), size)  # so that hum cannot drown it
-    correlation = np.abs(whitened[: round(LONGEST_ROUND_TRIP * RATE)]).astype(np.float32)
+    correlation = np.abs(whitened[: round(longest * RATE)]).astype(np.float32)
     if not correlation.max() > _CLEAR_PEAK * whitened.std():
         raise OSError(
             f"the probe played to {output!r} was not heard: loop it to the input with a cable, "

@@ -49,6 +49,7 @@ class Link:
     def __init__(self, kind: str, name: str | None, wait: float, buffer: float) -> None:
         self.kind, self.name, self._wait, self._buffer = kind, name, wait, buffer
         self.port = SharedPort()
+        self.home: str | None = None  # for `server.stay_off_our_devices`
         self.connected = False
         self.never_found: DeviceUnavailable | None = None
         self.tried = threading.Event()  # set once the first attempt has ended, however it did
@@ -107,6 +108,7 @@ class Link:
         is_input = self.kind == "input"
         with _turn():
             host.start(
+                home=self.home,
                 symbol=symbol,
                 bitcode=base64.b64encode(bitcode).decode(),
                 port=port.file.fileno(),

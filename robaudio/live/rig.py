@@ -63,6 +63,7 @@ class Rig:
         self._threads: list[threading.Thread] = []
         self._compiled = threading.Event()
         self._preparing, self._opening_speaker = threading.Lock(), threading.Lock()
+        self._homes: dict[str, str] = {}
         self._server_modules = contextlib.ExitStack()
 
     def start(self) -> None:
@@ -82,7 +83,12 @@ class Rig:
             self._take_down()
             raise
         self._compiled.set()
-        self.spawn(self._oversee)
+        try:
+            # Ours come last, or the server might take them for the defaults that others open.
+            if all(map(self._await_attempt, self.links)):
+                self._link_server_devices()
+        finally:
+            self.spawn(self._oversee)
         for link in self.links:
             self._await_attempt(link)
 
@@ -140,14 +146,20 @@ class Rig:
 
     def _link_devices(self) -> None:
         wiring, engine = self.wiring, self.engine
+        if wiring.microphone or wiring.echo_sink:
+            server.remove_leftovers()
+            self._homes = {kind: server.default_device(kind) for kind in ("input", "output")}
         self._attend(self.input, self._prepare_input)
         if wiring.output is not None and not wiring.output_path:
             self._link_outlet(str(wiring.output), engine.monitor)
-        if wiring.microphone:
-            feed = self._server_modules.enter_context(server.microphone(RATE))
-            self._link_outlet(feed, engine.microphone)
         if wiring.speaker or wiring.echo_sink:
             self._speaker = self._link("output", wiring.speaker, self._prepare_speaker, wiring.wait)
+
+    def _link_server_devices(self) -> None:
+        wiring = self.wiring
+        if wiring.microphone:
+            feed = self._server_modules.enter_context(server.microphone(RATE))
+            self._link_outlet(feed, self.engine.microphone)
         if wiring.echo_sink:
             sink = self._server_modules.enter_context(server.echo_sink())
             self._link("input", sink, self._prepare_sink, wiring.wait)
@@ -165,6 +177,8 @@ class Rig:
 
         if link.kind == "input":
             link.port.state.rope = self.engine.bell.rope
+        if not (link.name or "").startswith(server.PREFIX + server.MICROPHONE):
+            link.home = self._homes.get(link.kind)
         self.links.append(link)
         self._threads.append(self.spawn(lambda: link.attend(prepare_in_turn, self._report)))
 

@@ -1,6 +1,7 @@
 """What PortAudio cannot do with a PulseAudio or PipeWire server, done through `pactl`."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -12,7 +13,8 @@ PREFIX = "pulse:"  # before the name of a server's source or sink, where a devic
 MICROPHONE, ECHO_SINK = "robaudio", "robaudio_speaker"
 ECHO_SINK_RATE = 48000
 
-_PATIENCE = 2  # s
+_PATIENCE = 3  # s
+_TERMS = {"input": ("source-output", "source"), "output": ("sink-input", "sink")}
 
 
 def _pactl(*arguments: str) -> str:
@@ -39,30 +41,59 @@ def _list(what: str) -> list[dict[str, Any]]:
     return list(json.loads(_pactl("--format=json", "list", what)))
 
 
+def _own_stream(kind: str) -> tuple[int, dict[str, Any]] | None:
+    """This process's stream, and the source or sink that it is on."""
+    stream_kind, device_kind = _TERMS[kind]
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        for stream in _list(f"{stream_kind}s"):
+            if stream["properties"].get("application.process.id") == str(os.getpid()):
+                devices = {device["index"]: device for device in _list(f"{device_kind}s")}
+                return stream["index"], devices[stream[device_kind]]
+    return None
+
+
 def own_source() -> tuple[str, int, int] | None:
     """Name, rate and channels of the source that this process is recording, if there is one."""
-    with contextlib.suppress(OSError, ValueError, KeyError):
-        pid = str(os.getpid())
-        streams = _list("source-outputs")
-        used = [
-            s["source"] for s in streams if s["properties"].get("application.process.id") == pid
-        ]
-        for source in _list("sources"):
-            layout = re.search(r"(\d+)ch (\d+)Hz", source["sample_specification"])
-            if source["index"] in used and layout:
-                return source["name"], int(layout[2]), int(layout[1])
-    return None
+    own = _own_stream("input")
+    layout = own and re.search(r"(\d+)ch (\d+)Hz", own[1]["sample_specification"])
+    return (own[1]["name"], int(layout[2]), int(layout[1])) if own and layout else None
+
+
+def default_device(kind: str) -> str:
+    return _pactl(f"get-default-{_TERMS[kind][1]}").strip()
+
+
+def stay_off_our_devices(kind: str, home: str) -> None:
+    """For ever: take this process's stream back home when it lands on a device of robaudio's.
+
+    Making one the default moves all streams to it, and ours would then hear only itself.
+    """
+    stream_kind = _TERMS[kind][0]
+    command, environment = ["pactl", "subscribe"], {**os.environ, "LC_ALL": "C"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as news:
+        changes = (line for line in news.stdout or () if f"'change' on {stream_kind}" in line)
+        for _ in itertools.chain(["at first"], changes):
+            if own := _own_stream(kind):
+                if not own[1]["name"].startswith(MICROPHONE):
+                    home = own[1]["name"]
+                elif not home.startswith(MICROPHONE):
+                    with contextlib.suppress(OSError):
+                        _pactl(f"move-{stream_kind}", str(own[0]), home)
+
+
+def remove_leftovers() -> None:
+    """The devices of a robaudio that was killed."""
+    for line in reversed(_pactl("list", "short", "modules").splitlines()):
+        owner = re.search(r"robaudio\.pid=(\d+)", line)
+        if owner and not _is_running(int(owner[1])):
+            _pactl("unload-module", line.split()[0])
 
 
 @contextlib.contextmanager
 def _module(name: str, *options: str) -> Iterator[None]:
-    """A module for the length of the block. One that a killed robaudio left behind is replaced."""
-    for line in _pactl("list", "short", "modules").splitlines():
-        if line.split()[1:3] == [name, options[0]]:
-            owner = re.search(r"robaudio\.pid=(\d+)", line)
-            if not owner or _is_running(int(owner[1])):
-                raise OSError(f"the sound server already has {options[0]}: stop what made it")
-            _pactl("unload-module", line.split()[0])
+    if options[0] in _pactl("list", "short", "modules").split():
+        taken = options[0].partition("=")[2]
+        raise OSError(f"the sound server already has {taken}: stop the robaudio that made it")
     index = _pactl("load-module", name, *options).strip()
     try:
         yield

@@ -17,6 +17,7 @@ from pystoi import stoi
 from scipy.signal import correlate
 from virtual_audio import onset, wait_until
 
+import robaudio
 from robaudio.cli import main
 from robaudio.demo import demo_scene
 
@@ -151,6 +152,19 @@ def test_the_cleaned_audio_is_a_microphone_until_exit(audio, live):
         process.send_signal(ending)
         process.wait(30)
     assert "robaudio" not in audio.pactl("list", "short", "modules")
+
+
+def test_our_devices_may_be_made_the_defaults_without_a_loop(audio):
+    audio.pactl("set-default-source", "feed.monitor")
+    audio.pactl("set-default-sink", "loudspeaker")
+    wiring = {"microphone": True, "echo_sink": True, "speaker": "loudspeaker"}
+    with robaudio.listen("microphone", **wiring, suppressor="none", gain=0):
+        audio.pactl("set-default-source", "robaudio")
+        audio.pactl("set-default-sink", "robaudio_speaker")
+        cleaned, spoken = audio.record("robaudio"), audio.record()
+        audio.play(HISS)
+        audio.play(HISS[:, :1], "robaudio_speaker")
+        wait_until(lambda: min(cleaned()[-1000:].std(), spoken()[-1000:].std()) > 0.04)
 
 
 def test_latency_finds_the_round_trip_of_a_loop(audio, tmp_path, capsys):

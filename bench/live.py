@@ -1,0 +1,171 @@
+"""The live path on virtual devices and in simulated time.
+
+Usage: python bench/live.py [stalls|start|latency|drift|memory ...] [--minutes 10] [--hours 3]
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from simulated_devices import RATE, Devices, tone_delay, tones, worst_click
+from virtual_audio import onset, virtual_audio
+
+import robaudio
+from robaudio.demo import demo_scene
+from robaudio.live.defaults import DEFAULT_BUFFER
+from robaudio.live.driven import DrivenEngine
+from robaudio.live.latency import busy_program
+from robaudio.settings import Settings
+from robaudio.utterances import Utterances
+
+RAMP_STEP = 2.0**-24  # exact in float32 for 17 minutes; then the ramp starts again
+
+
+@contextlib.contextmanager
+def through_robaudio(record: Path, buffer: float):
+    wiring = {"output": "loudspeaker", "record": record, "buffer": buffer}
+    with robaudio.listen("microphone", **wiring, suppressor="none", gain=0):
+        yield
+
+
+@contextlib.contextmanager
+def through_python_callback(record: Path, buffer: float):
+    import sounddevice
+
+    blocks = []
+
+    def callback(captured, wanted, *_):
+        blocks.append(captured.copy())
+        wanted[:] = captured[:, :1]
+
+    devices = "microphone", "loudspeaker"
+    with sounddevice.Stream(RATE, 256, devices, 2, latency=buffer, callback=callback):
+        yield
+    soundfile.write(record, np.concatenate(blocks), RATE, "FLOAT")
+
+
+def stall_run(path, seconds: int, buffer: float) -> None:
+    count = np.arange(seconds * RATE)
+    ramp = (count % 2**24 + 1) * RAMP_STEP
+    with virtual_audio() as audio, tempfile.TemporaryDirectory() as folder:
+        record, tap = Path(folder, "raw.wav"), audio.record()
+        with path(record, buffer):
+            time.sleep(1)
+            player = audio.play(np.stack([tones(count / RATE), ramp], axis=1))
+            with busy_program():
+                player.wait()
+            time.sleep(1)
+        raw, output = soundfile.read(record)[0][:, 1], tap()
+    arrived = raw[raw > 0]
+    breaks = np.count_nonzero(np.rint(np.diff(arrived) / RAMP_STEP) % 2**24 != 1)
+    output = output[onset(output) + 100 :][: len(count) - 500]
+    spoilt = sum(worst_click(output[n : n + RATE + 4]) > 1e-3 for n in range(0, len(output), RATE))
+    print(
+        f"{path.__name__:24} ramp: {len(count) - len(arrived)} samples lost, {breaks} breaks; "
+        f"tone: jumps in {spoilt} of {seconds} s"
+    )
+
+
+def stalls(options) -> None:
+    """Side by side in time, each in a busy program of its own."""
+    runs = [
+        multiprocessing.get_context("spawn").Process(
+            target=stall_run, args=(path, round(60 * options.minutes), options.buffer)
+        )
+        for path in (through_robaudio, through_python_callback)
+    ]
+    for run in runs:
+        run.start()
+    for run in runs:
+        run.join()
+
+
+def start(options) -> None:
+    def first_audio(audio, **variables) -> float:
+        began = time.perf_counter()
+        command = "-m", "robaudio", "live", "--output", "-", "--suppressor", options.suppressor
+        process = audio.spawn(
+            sys.executable, *command, stdout=subprocess.PIPE, extra_variables=variables
+        )
+        assert process.stdout.read(2)
+        seconds = time.perf_counter() - began
+        process.terminate()
+        process.wait()
+        return seconds
+
+    with virtual_audio() as audio, tempfile.TemporaryDirectory() as cache:
+        cold = first_audio(audio, NUMBA_CACHE_DIR=cache)
+        warm = statistics.median(first_audio(audio, NUMBA_CACHE_DIR=cache) for _ in range(5))
+    print(f"from the command to its first audio: {cold:.1f} s cold, {warm:.2f} s warm")
+
+
+def latency(options) -> None:
+    loop = "--input", "microphone", "--output", "microphone_feed"
+    command = sys.executable, "-m", "robaudio", "latency", "--suppressor", options.suppressor
+    with virtual_audio() as audio:
+        for choice in ([], ["--low-latency"], ["--low-latency", "--buffer", "0.024"]):
+            print("robaudio latency", *choice, flush=True)
+            audio.spawn(*command, *loop, *choice, "--duration", 10).wait()
+
+
+def drift(options) -> None:
+    for ppm in (100, -100):
+        devices, delays, click, last = Devices(ppm * 1e-6), [], 0.0, np.zeros(0)
+        devices.run(2)
+        for _ in range(round(60 * options.hours)):
+            played, times = devices.run(60)
+            delays.append(1000 * tone_delay(played[: 2 * RATE], times[: 2 * RATE]))
+            click, last = max(click, worst_click(np.concatenate([last, played]))), played[-4:]
+        print(
+            f"{ppm:+} ppm for {options.hours:g} h: delay {min(delays):.1f} to {max(delays):.1f} ms, "
+            f"{delays[-1]:.1f} at the end; worst click {20 * np.log10(click):.0f} dBFS; "
+            f"{devices.engine.monitor.dropped:g} s dropped"
+        )
+
+
+def memory(options) -> None:
+    settings = Settings(suppressor=options.suppressor)
+    driven, utterances, heard = DrivenEngine(settings), Utterances(settings), 0
+    scene = demo_scene().mixture
+    pieces = scene[: len(scene) // 4096 * 4096].reshape(-1, 4096, 2)
+    total, sizes = round(options.days * 86400 * RATE / 4096), []
+    for count in range(1, total + 1):
+        driven.capture(pieces[count % len(pieces)], count * 4096 / RATE)
+        driven.hop_loop()
+        driven.adaptation_loop()
+        heard += sum(len(utterances.add(chunk)) for chunk in driven.chunks())
+        if count % (total // 24) == 0:
+            pages = int(Path("/proc/self/statm").read_text().split()[1])
+            sizes.append(pages * resource.getpagesize() / 1e6)
+    print(
+        f"{24 * options.days:g} h, {heard} utterances: {sizes[0]:.1f} MB resident after the first "
+        f"24th, at most {max(sizes):.1f}, {sizes[-1]:.1f} at the end"
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (stalls, start, latency, drift, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--minutes", type=float, default=10, help="of `stalls`, in real time")
+    parser.add_argument("--buffer", type=float, default=DEFAULT_BUFFER, help="of `stalls`")
+    parser.add_argument("--hours", type=float, default=3, help="of `drift`, simulated")
+    parser.add_argument("--days", type=float, default=1, help="of `memory`, simulated")
+    parser.add_argument("--suppressor", default=Settings().suppressor)
+    arguments = parser.parse_args()
+    print(f"{len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}", flush=True)
+    for name in arguments.parts:
+        parts[name](arguments)
