@@ -130,7 +130,7 @@ def drift(options) -> None:
             delays.append(1000 * tone_delay(played[: 2 * RATE], times[: 2 * RATE]))
             click, last = max(click, worst_click(np.concatenate([last, played]))), played[-4:]
         print(
-            f"{ppm:+} ppm for {options.hours:g} h: delay {min(delays):.1f} to {max(delays):.1f} ms, "
+            f"{ppm:+} ppm, {options.hours:g} h: delay {min(delays):.1f} to {max(delays):.1f} ms, "
             f"{delays[-1]:.1f} at the end; worst click {20 * np.log10(click):.0f} dBFS; "
             f"{devices.engine.monitor.dropped:g} s dropped"
         )

@@ -22,7 +22,6 @@ from robaudio.cli import main
 from robaudio.demo import demo_scene
 
 RATE = 16000
-SUPPRESSOR = "subtraction"
 HISS = np.random.default_rng(0).normal(0, 0.05, (30 * RATE, 2))
 
 
@@ -37,7 +36,7 @@ def aligned(recording, played):
 def test_a_played_scene_leaves_the_loudspeaker_more_intelligible(audio, live, tmp_path):
     scene, tap, record = demo_scene(), audio.record(), tmp_path / "raw.wav"
     options = "--output", "loudspeaker", "--record", record, "--buffer", 0.2, "--mode", "listen"
-    process = live(*options, suppressor=SUPPRESSOR, gain="auto")
+    process = live(*options, suppressor="learned", gain="auto")
     wait_until(lambda: has_seconds(record, 2))
     audio.play(scene.mixture).wait()
     time.sleep(1)
