@@ -101,8 +101,7 @@ chain_at = pointer_cast(Chain)
 def new_chain(settings: Settings, rate: int, n_channels: int, live: bool = False) -> Chain:
     """A chain for blocks of `n_channels` at `rate`. `live` only chooses the default gain."""
     microphones, chain = settings.microphones(n_channels), Chain()
-    positions, rate = microphones.positions, check_rate(rate)
-    spacing = math.dist(*positions[:2]) if len(positions) > 1 else 0.035
+    rate, spacing = check_rate(rate), microphones.spacing
     chain.hop = LOW_LATENCY_HOP if settings.low_latency else HOP
     chain.learned = settings.suppressor == "learned"
     chain.passes_through = settings.suppressor == "none"
@@ -117,10 +116,10 @@ def new_chain(settings: Settings, rate: int, n_channels: int, live: bool = False
     configure_resampler(chain.reference_resampler, rate, RATE, [-1])
     chain.latency = (2 * chain.hop - 1) / RATE + chain.resampler.look_ahead / rate
     configure_stft(chain.stft, chain.hop, remove_dc=not chain.passes_through)
-    configure_health(chain.health, len(positions), spacing)
+    configure_health(chain.health, len(microphones.channels), spacing)
     configure_beam(chain.beam, spacing)
     configure_ica(chain.ica, settings.solver, chain.beam.coherence)
-    configure_bearing(chain.bearing, positions)
+    configure_bearing(chain.bearing, microphones)
     configure_activity(chain.activity, chain.hop, settings.pause)
     default_gain = "auto" if live else 0.0
     configure_gain(chain.gain, default_gain if settings.gain is None else settings.gain)

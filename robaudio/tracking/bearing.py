@@ -6,14 +6,13 @@ in phase at close microphones, would pull every estimate toward broadside.
 
 import itertools
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from robaudio.compiled.arithmetic import TINY_POWER, log, power, single
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
-from robaudio.geometry import SOUND_SPEED
+from robaudio.geometry import SOUND_SPEED, Microphones
 from robaudio.stft import FREQUENCIES
 
 _DIRECTIONS = 72
@@ -21,8 +20,9 @@ _MOST_PAIRS = 8
 _FIRST_BIN, _USED_BINS = 10, 214  # 310 Hz to 7 kHz
 _MISMATCH = 0.01  # share of each microphone's power that is its own: self-noise and tolerance
 _SHARPNESS = 0.95  # how nearly a speech bin is expected to be one plane wave
-_LEAST_WEIGHT = 0.05
-_MEMORY = 60.0  # summed weight after which old evidence has faded to 1/e
+_LEAST_WEIGHT = 0.02
+_MEMORY = 10.0  # summed weight after which old evidence has faded to 1/e
+_FADE = 0.03  # and its further loss in each frame of speech, however faint
 
 
 class Bearing(Struct):
@@ -40,14 +40,14 @@ class Bearing(Struct):
     weight: float
 
 
-def configure_bearing(bearing: Bearing, positions: Sequence[tuple[float, float]]) -> None:
-    """Positions in the pair's frame; microphones that are not in a line give the full circle."""
-    places, count = np.array(positions), len(positions)
+def configure_bearing(bearing: Bearing, microphones: Microphones) -> None:
+    """Microphones that are not in a line give the full circle."""
+    places, count = np.array(microphones.positions), len(microphones.positions)
     pairs = list(itertools.combinations(range(count), 2))
     if len(pairs) > _MOST_PAIRS:
         pairs = [(m, (m + 1) % count) for m in range(count)]
     bearing.n_pairs = len(pairs)
-    bearing.full_circle = bool(np.ptp(places[:, 1]) > 0.005)
+    bearing.full_circle = not microphones.in_a_line
     bearing.direction_step = (360 if bearing.full_circle else 180) / _DIRECTIONS
     bearing.first_direction = -bearing.direction_step * (_DIRECTIONS - 1) / 2
     angles = np.radians(bearing.first_direction + bearing.direction_step * np.arange(_DIRECTIONS))
@@ -105,14 +105,14 @@ def track(bearing: Bearing, spectra: Complexes, speech_share: Floats, probabilit
     for b in range(_USED_BINS):
         now, before = power(spectra[0, _FIRST_BIN + b]), bearing.earlier_power[b]
         bearing.earlier_power[b] = max(now, 0.6 * before) + TINY_POWER
-        onset = now / (now + 2.0 * before + TINY_POWER)  # the direct sound arrives first
-        weight = probability * speech_share[_FIRST_BIN + b] * onset * onset
+        onset = now / (now + before + TINY_POWER)  # the direct sound arrives first
+        weight = probability * probability * speech_share[_FIRST_BIN + b] * onset * onset
         if weight > _LEAST_WEIGHT:
             added += weight
             for p in range(bearing.n_pairs):
                 _vote(bearing, spectra, p, b, weight)
     if added > 0:
-        fading = _MEMORY / (_MEMORY + min(added, 0.1 * _MEMORY))
+        fading = _MEMORY / (_MEMORY + min(added, 0.2 * _MEMORY)) * (1.0 - _FADE * probability**2)
         bearing.weight = (bearing.weight + added) * fading
         for d in range(_DIRECTIONS):
             bearing.evidence[d] *= fading

@@ -62,6 +62,7 @@ def _measure_bands(health: Health, spectra: Complexes, rate: float) -> None:
                 total += power(bins[k])
             change += min(abs(log(total) - levels[channel, band]), 1.5) / _BANDS
             levels[channel, band] = log(total)
+        change = change if change < 1.2 else 0.0  # all bands at once: the fault's own onset
         tilt = min(abs(levels[channel, 0] - levels[channel, _BANDS - 1]), 3.0)
         health.liveliness[channel] = follow(
             health.liveliness[channel], change + 0.05 * tilt, settling_rate(0.04, health.frames)
@@ -78,7 +79,8 @@ def _diagnose(health: Health) -> int:
     coherent = abs(health.coherence) > (0.6 if was_broken else 0.4)
     if coherent and abs(health.level_ratio) > (20.0 if was_broken else 24.0) * _DB:
         return FIRST_ONLY if health.level_ratio < 0 else SECOND_ONLY  # crosstalk on a dead channel
-    if not coherent and health.imbalance > (5.0 if was_broken else 8.0) * _DB:
+    tolerance = 4.5 if health.matched_frames > 30 else 8.0  # dB, until the gains are known
+    if not coherent and health.imbalance > (tolerance - 1.5 if was_broken else tolerance) * _DB:
         margin = 0.1 if health.state == FIRST_ONLY else -0.1 if health.state == SECOND_ONLY else 0.0
         return FIRST_ONLY if health.liveliness[0] + margin > health.liveliness[1] else SECOND_ONLY
     copied = health.difference < (-42.0 if health.state == IDENTICAL else -52.0) * _DB

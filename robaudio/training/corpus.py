@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from robaudio.compiled.structs import Floats
+from robaudio.files.folders import audio_in
 from robaudio.files.reading import read_audio
 from robaudio.resampling import resample_array
 from robaudio.settings import Settings
@@ -15,7 +16,6 @@ from robaudio.stft import RATE
 
 SHIPPED_SPEECH = Path(__file__).parents[1] / "data" / "speech.flac"
 MOST_HOURS = 40  # all audio is held in memory, at 230 MB an hour
-_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"}
 _HELD_OUT_ONE_IN = 16
 _FEWEST_GROUPS = 16  # with fewer, the end of each recording is held out instead
 
@@ -42,8 +42,7 @@ def audio_files(places: Iterable[Path]) -> list[Path]:
     """The given files, and the audio files anywhere below the given folders."""
     files = []
     for place in places:
-        below = sorted(place.rglob("[!.]*")) if place.is_dir() else [place]
-        found = [path for path in below if path.suffix.lower() in _SUFFIXES and path.is_file()]
+        found = audio_in(place) if place.is_dir() else [place]
         if not found:
             raise ValueError(f"no audio in {place}: give a folder of WAV, FLAC, Ogg or MP3 files")
         files += found

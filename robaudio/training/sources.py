@@ -52,7 +52,8 @@ def voice(rng: Rng, speech: Pool, length: int) -> Floats:
     """Unbroken speech at unit power."""
     speed = log_uniform(rng, 0.82, 1.18) if rng.random() < 0.6 else 1.0
     sound = stretch(rng, speech.pick(rng), length, speed)
-    return recolour(rng, sound, rng.uniform(60, 120), rng.choice([0.1, 0.35]))
+    corner = rng.uniform(30, 70) if rng.random() < 0.4 else rng.uniform(70, 120)
+    return recolour(rng, sound, corner, rng.choice([0.1, 0.35]))
 
 
 def with_pauses(rng: Rng, sound: Floats) -> Floats:
