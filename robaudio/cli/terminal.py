@@ -70,8 +70,10 @@ def announce_compiling() -> None:
     class Announcer(event.Listener):
         said = False
 
-        def on_start(self, _: Any) -> None:
-            if not self.said:
+        def on_start(self, compilation: Any) -> None:
+            # Older rocket-fft compiles a few trifles of its own at every import.
+            module = compilation.data["dispatcher"].py_func.__module__
+            if str(module).startswith("robaudio") and not self.said:
                 self.said = True
                 with about(""):
                     say("compiling for this machine, which only the first start has to do")
