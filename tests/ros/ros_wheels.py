@@ -14,7 +14,7 @@ from pathlib import Path
 PREFIX = Path(sys.prefix) / "ros"
 MESSAGES = PREFIX / "messages"
 WHEELS = (
-    "ros-rclpy[fastrtps]~=9.1.2",  # Kilted
+    "ros-rclpy[fastrtps]~=9.1.2",
     "ros-diagnostic-msgs~=5.5.1",
     "ros-geometry-msgs~=5.5.1",
     "ros-std-srvs~=5.5.1",
@@ -31,6 +31,7 @@ def variables(audio_package: str | None = None) -> dict[str, str]:
         "LD_LIBRARY_PATH": [PREFIX / "lib", *modules.glob("ros_*.libs"), *extra],
     }
     others = {k: v for k, v in os.environ.items() if not k.startswith(("ROS_", "RMW_", "FAST"))}
+    others["ROS_DISTRO"] = "kilted"
     return others | {name: os.pathsep.join(map(str, path)) for name, path in paths.items()}
 
 

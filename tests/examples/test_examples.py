@@ -1,0 +1,90 @@
+"""Each example as a user runs it, on a virtual microphone."""
+
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from virtual_audio import virtual_audio, wait_until
+
+from robaudio import simulation
+
+RATE = 16000
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def needs(module):
+    reason = f"no {module}: pip install '.[examples]'"
+    return pytest.mark.skipif(not find_spec(module), reason=reason)
+
+
+@pytest.fixture
+def audio():
+    with virtual_audio() as audio:
+        yield audio
+
+
+@pytest.fixture
+def start(audio, tmp_path):
+    """Runs an example. It gives a function that waits for a pattern in what the example prints."""
+
+    def start(name, *arguments):
+        path = tmp_path / "printed"
+        with path.open("w") as file:
+            command = sys.executable, EXAMPLES / name, *arguments
+            process = audio.spawn(*command, stdout=file, stdin=subprocess.DEVNULL)
+
+        def printed(pattern):
+            def found():
+                running, text = process.poll() is None, path.read_text()
+                match = re.search(pattern, text, re.IGNORECASE | re.DOTALL)
+                assert match or running, text
+                return match
+
+            try:
+                return wait_until(found, 120)  # time for a download, or a cold compile
+            finally:
+                print(path.read_text())
+
+        printed("listening|speaking")
+        return printed
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def sentence(speech):
+    """He was not an ill-disposed young man."""
+    return speech[-3 * RATE :]
+
+
+def in_a_room(voice, azimuth, snr=20):
+    """With room noise for long enough afterwards to close an utterance."""
+    voice, room = np.pad(voice, (RATE // 2, RATE)), simulation.Room(rt60=0.25)
+    rng = np.random.default_rng(0)
+    return simulation.scene(rng, voice, snr=snr, azimuth=azimuth, distance=0.7, room=room).mixture
+
+
+@needs("transformers")
+def test_whisper_transcribes_the_talker(audio, start, sentence):
+    printed = start("transcribe.py", "microphone", "openai/whisper-tiny")
+    audio.play(in_a_room(sentence, 30))
+    printed(r"he was not.*young man")
+
+
+@needs("pocketsphinx")
+def test_the_spotter_fires_on_its_phrase_and_not_before(audio, start, sentence):
+    printed = start("spot_keyword.py", "microphone", "young man")
+    audio.play(in_a_room(sentence[: 2 * RATE], 0)).wait()
+    assert printed(".*")[0] == "listening\n"
+    audio.play(in_a_room(sentence[3 * RATE // 2 :], 0))
+    printed(r"s young man")
+
+
+def test_the_robot_turns_to_the_talker_in_its_own_frame(audio, start, sentence):
+    printed = start("face_talker.py", "microphone", "-90")
+    audio.play(in_a_room(sentence, 30))
+    assert float(printed(r"turn (\S+)°")[1]) == pytest.approx(-60, abs=15)
