@@ -9,7 +9,7 @@ from robaudio.compiled.arithmetic import power, scaled
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats
 from robaudio.separation.bands import Bands
-from robaudio.separation.pair_update import generalised_row, unit_trace
+from robaudio.separation.pair_update import LEAST_DETERMINANT, solve_pair, unit_trace
 from robaudio.separation.products import (
     Matrices,
     average_terms,
@@ -124,9 +124,8 @@ def _weigh_frames(rows: Matrices, locality: float, shared: Floats, scratch: _Scr
 @inline
 def _update_pair(rows: Matrices, means: Floats) -> None:
     covariances = unit_trace(means, 0), unit_trace(means, 1)
-    first = generalised_row(covariances[1], covariances[0], 1.0)
-    second = generalised_row(covariances[1], covariances[0], -1.0)
-    if not power(first[0] * second[1] - first[1] * second[0]) > 1e-8:
+    first, second, determinant = solve_pair(covariances[0], covariances[1])
+    if not power(determinant) > LEAST_DETERMINANT:
         return
     for k in range(2):
         (a, b, c), (u, v) = covariances[k], second if k else first

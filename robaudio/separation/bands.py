@@ -70,7 +70,8 @@ class Bands:
 
     def powers(self, rows: Matrices) -> Floats:
         """|y|², (bins, outputs, frames)."""
-        return abs(self.outputs(rows).transpose(2, 0, 1)) ** 2
+        moduli = abs(self.outputs(rows).transpose(2, 0, 1))
+        return np.square(moduli, out=moduli)
 
     def covariances(self, weights: Floats) -> Matrices:
         """E[weight · zzᴴ], (bins, K, channels, channels), for weights (bins, K, frames)."""

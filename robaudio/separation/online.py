@@ -17,6 +17,7 @@ from robaudio.compiled.atomics import load_acquire, store_release
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.separation.beam import SELF_NOISE, Beam
+from robaudio.separation.pair_update import LEAST_DETERMINANT, LOADING, solve_pair, unit_trace
 from robaudio.separation.solvers import Solver, configure_solver, find_swaps
 from robaudio.stft import BINS
 
@@ -24,7 +25,6 @@ _BLOCK = 16  # frames between iterations
 _WINDOW_BLOCKS = 16
 _RING_BLOCKS = 20  # the spare ones are written while the window is being read
 _IDLE, _POSTED, _SOLVED = range(3)
-_LOADING = 1e-5  # of a covariance's trace, on its diagonal: float32 knows no finer
 _PULL = 0.3  # weight of the tracked direction in the noise row's covariance
 _MOST_PROJECTED = 4.0  # largest amplitude of the projected-back noise, for diffuse noise of 1
 
@@ -128,7 +128,7 @@ def _normalise(ica: Ica, first_block: int) -> None:
         for k in range(BINS):
             first, second = ica.demix[output, 0, k], ica.demix[output, 1, k]
             cross = scaled(second * first.conjugate(), 2.0)
-            a, b = power(first) * (1.0 + _LOADING), power(second) * (1.0 + _LOADING)
+            a, b = power(first) * (1.0 + LOADING), power(second) * (1.0 + LOADING)
             mean = a * covariance[0, k] + b * covariance[1, k] + TINY_POWER
             mean += cross.real * covariance[2, k] - cross.imag * covariance[3, k]
             form[0, k], form[1, k] = a / mean, b / mean
@@ -161,45 +161,18 @@ def _weigh_frames(ica: Ica, first_frame: int, powers: Floats) -> None:
                 weighted[3, k] += weight * terms[3, k]
 
 
-Hermitian = tuple[float, float, complex]  # [[a, conj(c)], [c, b]] as (a, b, c)
-
-
-@inline
-def _unit_trace(terms: Floats, k: int) -> Hermitian:
-    scale = np.float64(1) / (terms[0, k] + terms[1, k] + TINY_POWER)
-    cross = complex(terms[2, k] * scale, terms[3, k] * scale)
-    return terms[0, k] * scale + _LOADING, terms[1, k] * scale + _LOADING, cross
-
-
-@inline
-def _generalised_row(top: Hermitian, bottom: Hermitian, side: float) -> tuple[complex, complex]:
-    """The unit row w with the largest (side 1) or smallest (side -1) w·top·wᴴ / w·bottom·wᴴ."""
-    (a, b, c), (p, q, r) = top, bottom
-    determinant = p * q - power(r)
-    half_trace = 0.5 * (a * q + b * p) - (c * r.conjugate()).real
-    root = math.sqrt(max(half_trace * half_trace - determinant * (a * b - power(c)), 0.0))
-    value = (half_trace + side * root) / determinant
-    a, b, c = a - value * p, b - value * q, c - scaled(r, value)
-    # Either column of top − value·bottom gives the row; the larger is the more exact.
-    first, second = (c, complex(-a, 0.0)) if abs(a) > abs(b) else (complex(-b, 0.0), c.conjugate())
-    scale = 1.0 / math.sqrt(power(first) + power(second))
-    return scaled(first, scale), scaled(second, scale)
-
-
 @kernel
 def _update(ica: Ica) -> None:
     """New rows and their projection back. A bin whose result is unsound keeps what it had."""
     for k in range(BINS):
         speech_output = 1 if ica.swaps[k] else 0
-        in_pauses = _unit_trace(ica.weighted[speech_output], k)
-        a, b, c = _unit_trace(ica.weighted[1 - speech_output], k)
+        in_pauses = unit_trace(ica.weighted[speech_output], k)
+        a, b, c = unit_trace(ica.weighted[1 - speech_output], k)
         # As if the talker had also been heard, without noise, from the tracked direction.
         pull = 0.5 * ica.pull
         in_speech = (a + pull, b + pull, c + scaled(ica.steering[k], pull))
-        s0, s1 = _generalised_row(in_speech, in_pauses, 1.0)
-        n0, n1 = _generalised_row(in_speech, in_pauses, -1.0)
-        determinant = s0 * n1 - s1 * n0
-        if not power(determinant) > 1e-8:
+        (s0, s1), (n0, n1), determinant = solve_pair(in_pauses, in_speech)
+        if not power(determinant) > LEAST_DETERMINANT:
             continue
         ica.demix[0, 0, k], ica.demix[0, 1, k] = s0, s1
         ica.demix[1, 0, k], ica.demix[1, 1, k] = n0, n1

@@ -12,8 +12,10 @@ from robaudio.compiled.jit import inline
 from robaudio.compiled.structs import Floats
 
 LOADING = 1e-5  # of a covariance's trace, on its diagonal: float32 knows no finer
+LEAST_DETERMINANT = 1e-8  # squared; below it the two rows are as good as one
 
 Hermitian = tuple[float, float, complex]  # [[a, conj(c)], [c, b]] as (a, b, c)
+Row = tuple[complex, complex]
 
 
 @inline
@@ -25,7 +27,7 @@ def unit_trace(terms: Floats, k: int) -> Hermitian:
 
 
 @inline
-def generalised_row(top: Hermitian, bottom: Hermitian, side: float) -> tuple[complex, complex]:
+def _generalised_row(top: Hermitian, bottom: Hermitian, side: float) -> Row:
     """The unit row w with the largest (side 1) or smallest (side -1) w·top·wᴴ / w·bottom·wᴴ."""
     (a, b, c), (p, q, r) = top, bottom
     determinant = p * q - power(r)
@@ -37,3 +39,10 @@ def generalised_row(top: Hermitian, bottom: Hermitian, side: float) -> tuple[com
     first, second = (c, complex(-a, 0.0)) if abs(a) > abs(b) else (complex(-b, 0.0), c.conjugate())
     scale = 1.0 / math.sqrt(power(first) + power(second))
     return scaled(first, scale), scaled(second, scale)
+
+
+@inline
+def solve_pair(first: Hermitian, second: Hermitian) -> tuple[Row, Row, complex]:
+    """From each output's weighted covariance, its new unit row; and the rows' determinant."""
+    upper, lower = _generalised_row(second, first, 1.0), _generalised_row(second, first, -1.0)
+    return upper, lower, upper[0] * lower[1] - upper[1] * lower[0]
