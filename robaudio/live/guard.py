@@ -8,7 +8,7 @@ CEILING = 0.89  # -1 dBFS
 
 _RELEASE = 1 - 1 / (0.2 * RATE)  # of the limiter, for each sample
 _GLIDE = 1 / (0.02 * RATE)  # of the volume, for each sample
-_SPAN = RATE // 64  # samples; a span's peak is its level
+_SPAN = RATE // 64  # samples; half a span's swing is its level, which leaves out DC
 _WINDOW = 16  # spans: longer than a trip round the loop, and than a syllable
 _LOUD = 0.02  # -34 dBFS; a window that never falls below it is a sustained sound
 _GROWTH = 1.06  # 0.5 dB from one window to the next
@@ -22,7 +22,8 @@ class Guard(Struct):
     applied: float
     envelope: float
     count: int  # samples
-    peak: float  # of this span
+    highest: float  # of this span
+    lowest: float
     floor: float  # the lowest level in this window
     last_floor: float
     limited: int  # spans of this window at the ceiling
@@ -55,14 +56,15 @@ def _judge(guard: Guard) -> None:
 def protect(guard: Guard, samples: Floats) -> None:
     """Limit 16 kHz `samples` in place, and turn them down while they howl."""
     for n in range(len(samples)):
-        level = abs(samples[n])
-        guard.envelope = max(level, _RELEASE * guard.envelope, CEILING)
+        guard.highest, guard.lowest = max(guard.highest, samples[n]), min(guard.lowest, samples[n])
+        guard.envelope = max(abs(samples[n]), _RELEASE * guard.envelope, CEILING)
         guard.applied += _GLIDE * (guard.volume - guard.applied)
         samples[n] *= guard.applied * CEILING / guard.envelope
-        guard.peak, guard.count = max(guard.peak, level), guard.count + 1
+        guard.count += 1
         if guard.count % _SPAN == 0:
-            guard.floor = min(guard.floor, guard.peak)
-            guard.limited += guard.peak > CEILING
-            guard.peak = 0.0
+            level = 0.5 * (guard.highest - guard.lowest)
+            guard.floor = min(guard.floor, level)
+            guard.limited += level > CEILING
+            guard.highest, guard.lowest = -1.0, 1.0
             if guard.count % (_SPAN * _WINDOW) == 0:
                 _judge(guard)

@@ -22,7 +22,7 @@ def _draw_costs(axes: Axes, costs: dict[str, Floats], hop: float) -> None:
     axes.set(xlabel="ms", ylabel="% of hops that took as long")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:g}")
-    axes.legend()
+    axes.legend(loc="upper right", framealpha=1)
 
 
 def _draw_round_trip(axes: Axes, trip: RoundTrip) -> None:

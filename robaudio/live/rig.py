@@ -194,7 +194,7 @@ class Rig:
 
     def _configure_output(self, device: Device, port: SharedPort, rate: int) -> None:
         rate = rate if rate in device.rates else device.rates[0]
-        port.configure(False, rate, min(device.n_channels or 2, 2), self.period)
+        port.configure(False, rate, min(device.n_channels or 1, 2), self.period)
 
     def _link_outlet(self, name: str, playout: Playout) -> None:
         def prepare(device: Device, port: SharedPort) -> None:
@@ -239,7 +239,8 @@ class Rig:
                     told = dropped
                 if self.chain is not None and self.chain.reported_health != microphones:
                     microphones = self.chain.reported_health
-                    _log.warning(MICROPHONE_STATES[microphones][1])
+                    if not engine.probing:  # a cable gives identical channels
+                        _log.warning(MICROPHONE_STATES[microphones][1])
                 if engine.guard.alert and not howling:
                     _log.warning("turned the output down as it began to howl: use headphones")
                 howling = bool(engine.guard.alert)

@@ -117,7 +117,7 @@ def _labelled(kind: str, name: str) -> tuple[str, str]:
 
 def _null_sink(name: str, rate: int) -> contextlib.AbstractContextManager[None]:
     # Without norewinds, PulseAudio rewrites audio that the sink's monitor has already delivered.
-    layout = f"rate={rate}", "channels=1", "format=float32le", "norewinds=1"
+    layout = f"rate={rate}", "channels=1", "channel_map=mono", "format=float32le", "norewinds=1"
     return _module("module-null-sink", *_labelled("sink", name), *layout)
 
 
@@ -125,7 +125,8 @@ def _null_sink(name: str, rate: int) -> contextlib.AbstractContextManager[None]:
 def microphone(rate: int) -> Iterator[str]:
     """Offer the source `MICROPHONE` to all programs. Yields the output device that feeds it."""
     feed = f"{MICROPHONE}_feed"
-    source = *_labelled("source", MICROPHONE), f"master={feed}.monitor"
+    layout = f"rate={rate}", "channels=1", "channel_map=mono", "master_channel_map=mono"
+    source = *_labelled("source", MICROPHONE), f"master={feed}.monitor", *layout
     with _null_sink(feed, rate), _module("module-remap-source", *source):
         yield PREFIX + feed
 

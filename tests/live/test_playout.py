@@ -68,9 +68,9 @@ def test_a_howl_is_turned_down_until_it_stops(loop_gain, saturation):
     assert peak < 0.02
 
 
-def test_speech_and_a_steady_tone_are_not_taken_for_a_howl(speech):
+def test_speech_a_steady_tone_and_a_ramp_are_not_taken_for_a_howl(speech):
     loud = 0.95 * speech / np.abs(speech).max()
-    for source in (lambda times: loud[np.rint(times * RATE).astype(int)], tones):
+    for source in (lambda times: loud[np.rint(times * RATE).astype(int)], tones, lambda t: t / 12):
         devices = Devices()
         devices.run(10, source)
         assert devices.engine.guard.volume == 1
