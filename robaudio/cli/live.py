@@ -1,6 +1,7 @@
 """`robaudio live`."""
 
 import contextlib
+import gc
 import math
 import signal
 import sys
@@ -76,6 +77,7 @@ def live(
     """Clean a microphone array's audio as it comes. Plays and stores only what is asked for."""
     if speaker and not echo_sink:
         raise ValueError("--speaker is for --echo-sink: to hear the cleaned audio, use --output")
+    gc.set_threshold(100_000)  # collections during the imports would be a tenth of the start
     announce_compiling()
     wiring = {
         "output": output,

@@ -19,7 +19,7 @@ _POLL = 0.05  # s
 _SILENT_POLLS = 3  # more than one, in case it is this process that was stopped
 _SILENCE = 0.55  # s without a callback, after which a device is lost
 _FIRST_CALLBACK = 3.0  # s; a suspended device takes a while to wake
-_RETRY = 0.5  # s
+_RETRIES = 0.3, 2.0  # s between attempts, each a new process: at first, and after a long absence
 _INPUT_BUFFER = 0.5  # s; it guards against overflow and adds no delay
 _OUTPUT_PERIODS = 4
 
@@ -73,7 +73,7 @@ class Link:
                     if clock_time() - self.absent_since >= self._wait:
                         raise
                 self.tried.set()
-                self._closed.wait(_RETRY)
+                self._closed.wait(np.clip(0.1 * (clock_time() - self.absent_since), *_RETRIES))
 
     def _serve(self, prepare: Prepare, report: Report) -> None:
         """One life of the device, from finding it until it falls silent."""
