@@ -5,7 +5,6 @@ They raise ValueError or OSError with a line for the user, and `main` prints it.
 """
 
 import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -46,8 +45,7 @@ def _application() -> typer.Typer:
     )
     application.callback(invoke_without_command=True)(_robaudio)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"robaudio.cli.{name}"):
-            application.command()(getattr(importlib.import_module(f"robaudio.cli.{name}"), name))
+        application.command()(getattr(importlib.import_module(f"robaudio.cli.{name}"), name))
     return application
 
 
