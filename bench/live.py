@@ -46,6 +46,7 @@ def through_python_callback(record: Path, buffer: float):
     import sounddevice
 
     blocks = []
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # ALSA prints a line for every dropout
 
     def callback(captured, wanted, *_):
         blocks.append(captured.copy())
@@ -91,6 +92,7 @@ def stalls(options) -> None:
         run.start()
     for run in runs:
         run.join()
+        assert run.exitcode == 0
 
 
 def start(options) -> None:

@@ -86,7 +86,9 @@ class VirtualAudio:
         private["DBUS_SESSION_BUS_ADDRESS"] = f"unix:path={self.folder}/absent"
         protocol = f"module-native-protocol-unix auth-anonymous=1 socket={self.folder}/socket"
         command = "setpriv", "--pdeathsig", "KILL", "pulseaudio", "-n", "-L", protocol
-        self.server = self.spawn(*command, extra_variables=private, stderr=subprocess.DEVNULL)
+        # Like hardware, it must not share a scheduling group with the program under test.
+        options = {"stderr": subprocess.DEVNULL, "start_new_session": True}
+        self.server = self.spawn(*command, extra_variables=private, **options)
         wait_until(lambda: self.pactl("info"))
         self.plug("spare")  # the server's default, whose streams would move if it were unplugged
         self.plug("loudspeaker")
@@ -117,7 +119,8 @@ class VirtualAudio:
     def _pacat(self, device, n_channels, *options, **streams) -> subprocess.Popen:
         layout = [f"--{option}" for option in self._layout(n_channels)]
         channels = f"--channel-map={CHANNEL_NAMES[n_channels]}"
-        return self.spawn("pacat", "--raw", "-d", device, *layout, channels, *options, **streams)
+        command = "pacat", "--raw", "-d", device, *layout, channels, *options
+        return self.spawn(*command, start_new_session=True, **streams)
 
     def play(self, audio: np.ndarray, sink="feed") -> subprocess.Popen:
         """Start playing (samples, channels), by default into the microphone."""

@@ -80,7 +80,7 @@ def time_hops(driven: DrivenEngine, seconds: float) -> Floats:
     port.state.rope, engine.running = engine.bell.rope, 1
 
     def hop_loop() -> None:
-        raise_priority()
+        raise_priority(real_time=True)
         driven.hop_loop()
 
     threads = [threading.Thread(target=loop) for loop in (hop_loop, driven.adaptation_loop)]

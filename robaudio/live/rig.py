@@ -107,7 +107,7 @@ class Rig:
         return thread
 
     def _run_hop_loop(self) -> None:
-        raise_priority()
+        raise_priority(real_time=True)
         hop_loop(address_of(self.engine))
 
     @property
