@@ -91,7 +91,7 @@ def _hear(engine: Engine, port: Port, chain: Chain) -> None:
     began, first = now() - engine.spent, engine.blocks_read * port.block
     start, size = first % port.capacity * port.n_channels, port.block * port.n_channels
     block = port.samples[start : start + size].reshape((port.block, port.n_channels))
-    due = port.origin + first / port.rate
+    due = port.pace.origin + first / port.rate
     played = read_back(engine.reference, port.block, due + _REFERENCE_LEAD)
     reference = engine.reference.frames[0][:played]
     if port.muted:  # or the canceller would unlearn the echo
@@ -123,7 +123,7 @@ def _relay(engine: Engine, sink: Port) -> None:
         start = engine.sink_blocks_read * sink.block % sink.capacity
         block = sink.samples[start : start + sink.block].reshape((sink.block, np.int64(1)))
         engine.sink_blocks_read += 1
-        arrived = sink.origin + engine.sink_blocks_read * sink.block / sink.rate
+        arrived = sink.pace.origin + engine.sink_blocks_read * sink.block / sink.rate
         play_out(engine.relay, block, arrived + engine.margin)
 
 

@@ -51,7 +51,7 @@ class Link:
         self.port = SharedPort()
         self.home: str | None = None  # for `server.stay_off_our_devices`
         self.connected = False
-        self.never_found: DeviceUnavailable | None = None
+        self.never_found: ValueError | None = None
         self.tried = threading.Event()  # set once the first attempt has ended, however it did
         self.absent_since: float | None = None  # clock time
         self._host: Host | None = None
@@ -62,9 +62,11 @@ class Link:
         while not self._closed.is_set():
             try:
                 self._serve(prepare, report)
-            except DeviceUnavailable as error:
+            except ValueError as error:
                 if self._closed.is_set():
                     return
+                if not isinstance(error, DeviceUnavailable) and not self.port.state.moved:
+                    raise  # waiting will not mend a setting or an ambiguous name
                 if self.absent_since is None:
                     self.absent_since = clock_time()
                     report(self, "missing", str(error))
@@ -87,6 +89,9 @@ class Link:
                 device = host.find()
             if not self.port.rate:
                 prepare(device, self.port)
+            if not self.port.rate:  # the stream is ending
+                self._closed.wait()
+                return
             self._start(host)
             self.connected, self.never_found = True, None
             if self.absent_since is not None:
@@ -104,8 +109,10 @@ class Link:
         if self.absent_since is not None:
             state.interrupted = True
             if not state.moved:
-                state.origin = np.float64(self.absent_since)  # time has run since it was missed
-        is_input = self.kind == "input"
+                state.tally.origin = np.float64(self.absent_since)  # time has run since then
+        latency, periods = self._buffer, _OUTPUT_PERIODS
+        if self.kind == "input":
+            latency, periods = _INPUT_BUFFER, int(_INPUT_BUFFER * port.rate / port.block)
         with _turn():
             host.start(
                 home=self.home,
@@ -115,10 +122,8 @@ class Link:
                 rate=port.rate,
                 n_channels=port.n_channels,
                 block=port.block,
-                latency=_INPUT_BUFFER if is_input else self._buffer,
-                periods=int(_INPUT_BUFFER * port.rate / port.block)
-                if is_input
-                else _OUTPUT_PERIODS,
+                latency=latency,
+                periods=periods,
             )
         if not self._keeps_calling(_FIRST_CALLBACK, poll=0.005):
             raise DeviceUnavailable(f"{host.label} opens but passes no audio: replug it")

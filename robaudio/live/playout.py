@@ -80,7 +80,7 @@ def play_out(playout: Playout, samples: Floats, due: np.float64) -> None:
     moved = load_acquire(port, "moved") if address else 0
     if moved == 0:
         return
-    wanted = int((due - port.origin) * port.rate)
+    wanted = int((due - port.pace.origin) * port.rate)
     error = (playout.position - wanted) / port.rate
     lead = (playout.position - moved) / port.rate
     if _can_steer(playout, error, due) and playout.on_track and 0 <= lead <= _LONGEST_LEAD:
@@ -110,7 +110,7 @@ def read_back(playout: Playout, count: int, due: np.float64) -> int:
     port, frames = port_at(address), playout.frames[:]
     if address == 0 or load_acquire(port, "moved") == 0:
         return 0
-    wanted = max(int((due - port.origin) * port.rate), 0)
+    wanted = max(int((due - port.pace.origin) * port.rate), 0)
     error = (playout.position - wanted) / port.rate
     if _can_steer(playout, error, due):
         set_drift(playout.resampler, 1 - _trim(error))

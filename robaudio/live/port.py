@@ -31,8 +31,14 @@ LARGEST_DRIFT = 5e-4  # between a device's clock and the system's
 _MOST_SAMPLES = 2**26  # address space only: memory is used up to the capacity
 _WINDOW = 0.3  # s in which some callback comes on time, however they bunch
 _UNMUTING = 0.15  # s in which a device may still deliver what it caught while muted
-# Lateness that lasts for a window is a loss that the device did not flag.
-_INPUT_STEP, _OUTPUT_STEP = 0.1, 0.02  # s
+# Lasting lateness moves the pace soon, but is called a loss only when no buffer could explain it.
+_PACE_STEP, _LOSS_STEP = 0.02, 0.1  # s
+
+
+class Clock(Struct):
+    origin: np.float64  # a callback on time that leaves `moved` at n comes at origin + n / rate
+    window_origin: np.float64
+    window_end: np.float64
 
 
 class Port(Struct):
@@ -47,10 +53,9 @@ class Port(Struct):
     moved: int  # frames that the callback has taken or given
     lost: int  # frames that an input has missed
     silent_until: int
-    origin: np.float64  # a callback on time that leaves `moved` at n comes at origin + n / rate
     last_call: np.float64
-    window_end: np.float64
-    window_origin: np.float64
+    pace: Clock  # for placing audio in time
+    tally: Clock  # for counting what was lost
     ring: Ring
     samples: Floats = array(_MOST_SAMPLES)
 
@@ -84,7 +89,8 @@ class SharedPort:
         port.is_input, port.rate, port.n_channels = is_input, rate, n_channels
         port.block, port.capacity = self.block, slots * self.block
         port.ring.slots, port.ring.step = slots, self.block
-        port.origin = port.window_origin = np.float64(math.inf)
+        for clock in (port.pace, port.tally):
+            clock.origin = clock.window_origin = np.float64(math.inf)
         self.blocks = port.samples[: port.capacity * width].reshape(slots, self.block, width)
         self.blocks.fill(0)  # takes the page faults now, not in the callback
 
@@ -101,33 +107,43 @@ def _memory_file() -> Any:
 
 
 @inline
-def _follow_clock(port: Port, time: np.float64, flagged: bool) -> np.float64:
-    """Update the origin for one more block, and return the seconds that went missing before it.
+def _follow(clock: Clock, origin: np.float64, time: np.float64, step: float, least: float) -> Any:
+    """Take in one callback's origin, and return the seconds by which the clock has stepped.
 
-    Callbacks come late and in bunches but never early, so the origin is a running minimum.
+    Callbacks come late and in bunches but never early, so the origin is a running minimum. It
+    steps if a whole window is late by over `step`, or at once if `least` is known to be missing.
     """
-    origin = time - (port.moved + port.block) / port.rate
-    port.window_origin = min(port.window_origin, origin)
+    clock.window_origin = min(clock.window_origin, origin)
     missing: Any = np.float64(0)
-    if (flagged and port.moved > 0) or port.interrupted:
-        missing = max(origin - port.origin, port.block / port.rate)
-    elif time >= port.window_end:
-        rise = port.window_origin - port.origin
-        if rise > (_INPUT_STEP if port.is_input else _OUTPUT_STEP):
+    if least > 0:
+        missing = max(origin - clock.origin, least)
+    elif time >= clock.window_end:
+        rise = clock.window_origin - clock.origin
+        if rise > step:
             missing = rise
         else:
-            port.origin += min(max(rise, 0.0), LARGEST_DRIFT * _WINDOW)
-    if missing > 0 or time >= port.window_end:
-        port.window_origin, port.window_end = origin, time + _WINDOW
-    port.origin = min(port.origin + missing, origin)
-    port.interrupted, port.last_call = False, time
+            clock.origin += min(max(rise, 0.0), LARGEST_DRIFT * _WINDOW)
+    if missing > 0 or time >= clock.window_end:
+        clock.window_origin, clock.window_end = origin, time + _WINDOW
+    clock.origin = min(clock.origin + missing, origin)
     return missing
+
+
+@inline
+def _keep_time(port: Port, time: np.float64, flagged: bool) -> Any:
+    """Note the callback for one more block, and return the seconds that went missing before it."""
+    origin = time - (port.moved + port.block) / port.rate
+    broken = (flagged and port.moved > 0) or port.interrupted
+    least = broken * port.block / port.rate
+    port.interrupted, port.last_call = False, time
+    _follow(port.pace, origin, time, _PACE_STEP, least)
+    return _follow(port.tally, origin, time, _LOSS_STEP, least)
 
 
 @inline
 def receive(port: Port, block: Any, time: np.float64, overflowed: bool) -> None:
     """Store one block that arrived at `time`: interleaved samples, as an array or a pointer."""
-    port.lost += int(_follow_clock(port, time, overflowed) * port.rate)
+    port.lost += int(_keep_time(port, time, overflowed) * port.rate)
     if port.muted:
         port.silent_until = port.moved + int(_UNMUTING * port.rate)
     audible = port.moved >= port.silent_until
@@ -141,7 +157,7 @@ def receive(port: Port, block: Any, time: np.float64, overflowed: bool) -> None:
 @inline
 def transmit(port: Port, block: Any, time: np.float64, underflowed: bool) -> None:
     """Fill one block of interleaved samples that was asked for at `time`."""
-    _follow_clock(port, time, underflowed)
+    _keep_time(port, time, underflowed)
     due = port.samples[port.moved % port.capacity :]
     oldest = port.moved + port.capacity - HISTORY * port.rate // port.block * port.block
     expired = port.samples[oldest % port.capacity :]

@@ -30,6 +30,7 @@ from robaudio.tracking.health import BOTH
 POLL = 0.05  # s, for threads that are in no hurry
 GOODBYE = 2.0  # s that closing gives threads which a driver or a full pipe may hold for ever
 
+_MANY_SPELLS = 10
 _log = logging.getLogger("robaudio")
 
 
@@ -63,6 +64,7 @@ class Rig:
         self._threads: list[threading.Thread] = []
         self._compiled = threading.Event()
         self._preparing, self._opening_speaker = threading.Lock(), threading.Lock()
+        self._drops_told, self._spells = 0.0, 0
         self._homes: dict[str, str] = {}
         self._server_modules = contextlib.ExitStack()
 
@@ -173,7 +175,8 @@ class Rig:
         def prepare_in_turn(device: Device, port: SharedPort) -> None:
             self._compiled.wait()
             with self._preparing:
-                prepare(device, port)
+                if not self.stopping.is_set():
+                    prepare(device, port)
 
         if link.kind == "input":
             link.port.state.rope = self.engine.bell.rope
@@ -230,13 +233,12 @@ class Rig:
     def _oversee(self) -> None:
         """Tell what the kernels cannot, and take the stream down when its time has come."""
         engine, last = self.engine, (self.wiring.duration or math.inf) + 0.1
-        microphones, howling, dropped, told = BOTH, False, 0.0, 0.0
+        microphones, howling, dropped = BOTH, False, 0.0
         try:
             while not self.stopping.wait(POLL) and self.time < last:
                 before, dropped = dropped, self.dropped
-                if told < dropped == before:  # one event for each spell
-                    self.journal.add(gap_event(self.time, dropped - told, "playback"))
-                    told = dropped
+                if dropped == before:  # one event for each spell
+                    self._report_drops(dropped)
                 if self.chain is not None and self.chain.reported_health != microphones:
                     microphones = self.chain.reported_health
                     if not engine.probing:  # a cable gives identical channels
@@ -245,7 +247,15 @@ class Rig:
                     _log.warning("turned the output down as it began to howl: use headphones")
                 howling = bool(engine.guard.alert)
         finally:
+            self._report_drops(self.dropped)
             self._take_down()
+
+    def _report_drops(self, dropped: float) -> None:
+        if dropped > self._drops_told:
+            self.journal.add(gap_event(self.time, dropped - self._drops_told, "playback"))
+            self._drops_told, self._spells = dropped, self._spells + 1
+            if self._spells == _MANY_SPELLS:
+                _log.warning("playback keeps dropping audio: give it a larger --buffer")
 
     def _take_down(self) -> None:
         self.stopping.set()

@@ -65,6 +65,13 @@ def test_samples_that_the_device_lost_are_a_gap(flagged):
     assert_times_are_capture_times(chunks)
 
 
+def test_small_unflagged_losses_are_a_gap_once_they_add_up():
+    driven = passing()
+    for start in 1.66 * np.arange(5):
+        feed(driven, clock_signal(start, 1.6), start)
+    assert sum(gap["duration"] for gap in gaps_of(driven.chunks())) == pytest.approx(0.24, abs=0.02)
+
+
 def test_late_callbacks_that_catch_up_are_no_gap():
     driven, random, time = passing(), np.random.default_rng(0), 0.0
     for block in range(1, 5000):

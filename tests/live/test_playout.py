@@ -42,6 +42,16 @@ def test_delay_is_back_at_its_baseline_a_second_after_a_stall(stalled):
         assert 2.3 < devices.engine.monitor.dropped < 3
 
 
+def test_playback_gets_over_a_short_loss_that_the_input_did_not_flag():
+    devices = Devices()
+    devices.run(2)
+    devices.run(0.08, stalled="input")  # longer than the margin
+    devices.run(1.2)
+    played, _ = devices.run(2)
+    assert worst_click(played) < 1e-3
+    assert played.std() > 0.2
+
+
 def test_playback_fades_in_and_is_peak_limited():
     played, _ = Devices(gain=20).run(0.48)
     start = np.flatnonzero(played)[0]
