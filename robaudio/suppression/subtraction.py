@@ -6,7 +6,7 @@ as it is. It says instead how far the noise now stands above its floor.
 
 import math
 
-from robaudio.compiled.arithmetic import TINY_POWER, follow, power, scaled, sigmoid
+from robaudio.compiled.arithmetic import TINY_POWER, follow, power, scaled, single
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.stft import BINS
@@ -14,7 +14,8 @@ from robaudio.suppression.floor import Floor, track_floor
 
 _OVER_SUBTRACTION = 1.4
 _LEAST_GAIN = 0.15
-_SPEECH_BINS = 8, 128  # 250 Hz to 4 kHz
+_VOICE_BINS = 4, 32  # 125 Hz to 1 kHz
+_EVEN_ODDS = 0.05  # of `passing`; noise alone exceeds it a tenth of the time
 
 
 class Subtraction(Struct):
@@ -23,11 +24,16 @@ class Subtraction(Struct):
     noise: Floats = array(BINS)  # power in the beam
     earlier_power: Floats = array(BINS)
     gains: Floats = array(BINS)
+    passing: float  # recent mean of gain⁴ in the voice's bins
 
 
 @kernel
 def update_noise(state: Subtraction, floor: Floor, ica_noise: Complexes, paired: bool) -> None:
-    """Estimate the beam's noise power, every 16 ms."""
+    """Estimate the beam's noise power, and note how much has stood above it; every 16 ms."""
+    passing = 0.0
+    for k in range(_VOICE_BINS[0], _VOICE_BINS[1]):
+        passing += state.gains[k] ** 4 / single(_VOICE_BINS[1] - _VOICE_BINS[0])
+    state.passing = follow(state.passing, passing, 0.2)
     if paired:
         track_floor(state.ica_floor, ica_noise)
     for k in range(BINS):
@@ -46,7 +52,5 @@ def subtract(state: Subtraction, beam: Complexes, speech: Complexes) -> float:
         gain = max(1.0 - _OVER_SUBTRACTION * state.noise[k] / smoothed, _LEAST_GAIN)
         state.gains[k] = gain
         speech[k] = scaled(beam[k], gain)
-    kept = 0.0
-    for k in range(_SPEECH_BINS[0], _SPEECH_BINS[1]):
-        kept += state.gains[k] * state.gains[k]
-    return sigmoid(50.0 * (kept / 120.0 - 0.17))
+    odds = (state.passing / _EVEN_ODDS) ** 3
+    return odds / (1.0 + odds)
