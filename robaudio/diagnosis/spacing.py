@@ -37,7 +37,7 @@ def judge_spacing(
         dips = uniform_filter1d(coherence.real, 9).min() < -0.12
         if cells is not fading and estimate > spacing and not dips and not near[best]:
             continue
-        wider = misfits[_CANDIDATES > 2 * spacing].min(initial=1.0)
+        wider = misfits[2 * spacing < _CANDIDATES].min(initial=1.0)
         if near[best] and wider**2 - misfits[best] ** 2 > _CLEAR_MISFIT**2 / 2:
             return Finding("spacing", "ok", f"the sound fits a spacing of {1000 * spacing:g} mm")
         if misfits[near].min() ** 2 - misfits[best] ** 2 > _CLEAR_MISFIT**2:
