@@ -38,7 +38,7 @@ def as_float32(samples: ArrayLike) -> Floats:
     samples = np.asarray(samples)
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore"):
-            return np.require(samples, np.float32, "CAW")
+            return np.require(samples, np.float32, ["C", "A", "W"])
     if samples.dtype.kind != "i" or samples.itemsize not in (2, 4):
         raise ValueError(f"samples must be float32, float64, int16 or int32, not {samples.dtype}")
     return np.multiply(samples, 0.5 ** (8 * samples.itemsize - 1), dtype=np.float32, order="C")
@@ -79,7 +79,7 @@ class FrontEnd:
             self.steer(self._direction)
 
     def steer(self, azimuth: float | None) -> None:
-        """Listen toward an azimuth in degrees, and turn other voices down; None resumes tracking."""
+        """Listen toward an azimuth in degrees and turn other voices down; None tracks again."""
         self._direction = Settings(direction=azimuth).direction
         steer(self._chain, np.float32(math.nan if azimuth is None else azimuth))  # type: ignore[arg-type]
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -118,7 +118,15 @@ def _compiler(single_precision: bool, link_only: bool) -> type:
 class _Entry(registry.CPUDispatcher):
     """A kernel as Python calls it. Other kernels see its link-only twin instead."""
 
-    callee: Any
+    def __init__(self, function: Callable[..., Any], real_time: bool) -> None:
+        self.callee = _callee(function, real_time)
+        super().__init__(
+            function,
+            targetoptions={"nopython": True, "_nrt": not real_time, **_OPTIONS},
+            pipeline_class=_compiler(real_time, link_only=False),
+        )
+        with contextlib.suppress(RuntimeError):  # no writable cache folder: compile at each start
+            self._cache = _Cache(function)
 
     @property
     def _numba_type_(self) -> Any:
@@ -135,25 +143,13 @@ def _callee(function: Function, real_time: bool, **options: Any) -> Function:
     )(function)
 
 
-def _entry(function: Function, real_time: bool) -> Any:
-    options = {"nopython": True, "_nrt": not real_time, **_OPTIONS}
-    entry = _Entry.__new__(_Entry)
-    entry.callee = _callee(function, real_time)
-    _Entry.__init__(
-        entry, function, targetoptions=options, pipeline_class=_compiler(real_time, link_only=False)
-    )
-    with contextlib.suppress(RuntimeError):  # no writable cache folder: compile at each start
-        entry._cache = _Cache(function)
-    return entry
-
-
 def kernel(function: Function) -> Function:
     """Compile for the real-time path: no GIL, and any allocation is a compile error.
 
     Float literals and float globals are float32. Write `np.float64(x)` where precision matters,
     and remember that an int64 times a float32 is a float64.
     """
-    return _entry(function, real_time=True)
+    return cast(Function, _Entry(function, real_time=True))
 
 
 def inline(function: Function) -> Function:
@@ -163,4 +159,4 @@ def inline(function: Function) -> Function:
 
 def batch_kernel(function: Function) -> Function:
     """Compile for whole-signal work: no GIL, but it may allocate, and literals are float64."""
-    return _entry(function, real_time=False)
+    return cast(Function, _Entry(function, real_time=False))

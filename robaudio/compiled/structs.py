@@ -27,7 +27,8 @@ def _field_dtype(annotation: Any, shape: tuple[int, ...] | None) -> np.dtype[Any
     if shape is None:
         return np.dtype(_SCALARS[annotation]) if annotation in _SCALARS else annotation.dtype
     element = get_args(annotation)[-1]
-    return np.dtype((get_args(element)[0] if get_args(element) else element.dtype, shape))
+    element = (get_args(element) or [element])[0]  # before NumPy 2.5 it is dtype[float32]
+    return np.dtype((element.dtype if issubclass(element, Struct) else element, shape))
 
 
 class Struct:

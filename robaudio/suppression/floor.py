@@ -1,4 +1,4 @@
-"""The steady part of the noise, tracked by speech-presence probability (Gerkmann, Hendriks 2012)."""
+"""The steady noise, tracked by speech-presence probability (Gerkmann, Hendriks 2012)."""
 
 from robaudio.compiled.arithmetic import TINY_POWER, follow, power, sigmoid, single
 from robaudio.compiled.jit import kernel
