@@ -13,6 +13,14 @@ from robaudio.compiled.arithmetic import TINY_POWER, power, scaled
 from robaudio.compiled.atomics import load_acquire, store_release
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array, pointer_cast
+from robaudio.echo.canceller import Canceller, cancel, configure_canceller
+from robaudio.echo.residual import (
+    Residual,
+    configure_residual,
+    discount_echo,
+    ignore_echo,
+    suppress_residual,
+)
 from robaudio.resampling import Resampler, configure_resampler, resample
 from robaudio.separation import online
 from robaudio.separation.beam import Beam, aim, configure_beam, form, learn_noise
@@ -40,6 +48,7 @@ from robaudio.tracking.bearing import Bearing, configure_bearing, track
 from robaudio.tracking.health import (
     BOTH,
     MOST_MICROPHONES,
+    SECOND_ONLY,
     Health,
     configure_health,
     equalise,
@@ -65,6 +74,7 @@ class Chain(Struct):
     reference_resampler: Resampler
     echo_channel: int  # -1 for none
     hears_reference: bool
+    cancels_echo: bool  # if not, the reference is taken for a ready-made estimate of the echo
     filled: int
     steps: int
     heard_steps: int  # those that were not digital silence
@@ -74,6 +84,10 @@ class Chain(Struct):
     stft: Stft
     recent: Floats = array(MOST_MICROPHONES, FRAME)
     spectra: Complexes = array(MOST_MICROPHONES, BINS + 1)
+    recent_untouched: Floats = array(FRAME)  # the first microphone, when it passes through
+    untouched: Complexes = array(BINS + 1)
+    canceller: Canceller
+    residual: Residual
     recent_echo: Floats = array(FRAME)
     echo_spectrum: Complexes = array(BINS + 1)
     echo_power: Floats = array(BINS)
@@ -109,6 +123,7 @@ def new_chain(settings: Settings, rate: int, n_channels: int, live: bool = False
     chain.mounting = settings.mounting
     chain.steered = _UNSTEERED if settings.direction is None else round(1000 * settings.direction)
     chain.echo_channel = -1 if microphones.echo_channel is None else microphones.echo_channel
+    chain.cancels_echo = True
     chain.conditions.low_latency = settings.low_latency
     chain.conditions.log_spacing = math.log(np.clip(spacing, 0.012, 0.1) / 0.035)
 
@@ -116,6 +131,8 @@ def new_chain(settings: Settings, rate: int, n_channels: int, live: bool = False
     configure_resampler(chain.reference_resampler, rate, RATE, [-1])
     chain.latency = (2 * chain.hop - 1) / RATE + chain.resampler.look_ahead / rate
     configure_stft(chain.stft, chain.hop, remove_dc=not chain.passes_through)
+    configure_canceller(chain.canceller, chain.hop, len(microphones.channels))
+    configure_residual(chain.residual, chain.hop, chain.learned)
     configure_health(chain.health, len(microphones.channels), spacing)
     configure_beam(chain.beam, spacing)
     configure_ica(chain.ica, settings.solver, chain.beam.coherence)
@@ -161,7 +178,12 @@ def push(chain: Chain, block: Floats, reference: Floats, position: int) -> int:
 @inline
 def _analyse(chain: Chain) -> bool:
     """Transform the full hop; False if the frame is digital silence."""
+    if chain.passes_through:
+        analyse(chain.stft, chain.incoming[0], chain.recent_untouched[:], chain.untouched[:])
     if chain.hears_reference:
+        if chain.cancels_echo:
+            lead = np.int64(chain.health.state == SECOND_ONLY)
+            cancel(chain.canceller, chain.incoming[:], chain.reference[0], lead)  # type: ignore[arg-type]
         analyse(chain.stft, chain.reference[0], chain.recent_echo[:], chain.echo_spectrum[:])
         total = 0.0
         for k in range(BINS):
@@ -183,7 +205,8 @@ def _enhance(chain: Chain) -> float:
     turn = chain.heard_steps % (HOP // chain.hop)
     chain.heard_steps += 1
     tick, spectra, beam, ica = turn == 0, chain.spectra[:], chain.beam, chain.ica
-    if tick:
+    uncancelled = chain.residual.drowns and chain.health.microphones > 2  # echo beyond the pair
+    if tick and not uncancelled:
         examine(chain.health, spectra)
     equalise(chain.health, spectra)
     steered, conditions = load_acquire(chain, "steered"), chain.conditions
@@ -211,17 +234,22 @@ def _enhance(chain: Chain) -> float:
         if tick:
             update_noise(chain.subtraction, chain.floor, ica.noise[:], paired)
         probability = subtract(chain.subtraction, beam.toward[:], chain.speech[:])
+    frame = chain.echo_spectrum[:], chain.floor.power[:], beam.toward[:], chain.speech[:]
+    suppress_residual(chain.residual, chain.canceller, *frame, chain.activity.in_speech, tick)
+    probability = discount_echo(chain.residual, probability)
 
     if tick and paired:
         for k in range(BINS):
             share = power(chain.speech[k]) / (power(beam.toward[k]) + TINY_POWER)
             chain.speech_share[k] = share if share < 1.0 else 1.0
         learn_noise(beam, spectra, chain.speech_share[:])
+        if uncancelled:
+            ignore_echo(chain.residual, chain.speech_share[:])
         track(chain.bearing, spectra, chain.speech_share[:], probability)
     for k in range(BINS):
         removed = beam.toward[k] - chain.speech[k]
         chain.noise[k] = ica.projected_noise[k] if paired else removed
-        chain.speech[k] += scaled(removed, chain.beam_kept)
+        chain.speech[k] += scaled(removed, chain.beam_kept * chain.residual.gains[k])
     return probability
 
 
@@ -251,7 +279,7 @@ def step(chain: Chain, hop: Hop) -> bool:
     chain.steps += 1
     heard = _analyse(chain)
     if chain.passes_through:
-        synthesise(chain.stft, chain.spectra[0], chain.overlaps[0], hop.speech[:])
+        synthesise(chain.stft, chain.untouched[:], chain.overlaps[0], hop.speech[:])
     probability = 0.0
     if heard:
         probability = _enhance(chain)

@@ -87,7 +87,7 @@ def _record(
 def training_chain(setup: Setup, weights: Mapping[str, Floats]) -> Chain:
     settings = Settings(spacing=setup.spacing, suppressor="subtraction", mode="listen")
     chain = new_chain(settings, RATE, setup.microphones)
-    chain.learned = True
+    chain.learned, chain.cancels_echo = True, False
     install_weights(chain.network.weights, weights)
     if setup.low_latency:  # one of the states that take turns: the same window, every 16 ms
         chain.stft.analysis[:] = windows(FRAME, LOW_LATENCY_HOP)[0]

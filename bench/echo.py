@@ -1,0 +1,173 @@
+"""Echo cancellation beside WebRTC's, in simulated rooms: python bench/echo.py SPEECH_FOLDER
+
+The robot's voice is 20 dB above the person's, and its loudspeaker clips at 0.3 of its peak.
+"""
+
+import argparse
+import itertools
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pywebrtc_audio
+from pystoi import stoi
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+import robaudio
+from robaudio.echo.scene import TalkingRobot, first_syllable
+from robaudio.files.folders import audio_in
+from robaudio.files.reading import read_audio
+from robaudio.resampling import resample_array
+from robaudio.simulation import Room
+from robaudio.stft import HOP, RATE
+
+LENGTH, SETTLED = 12 * RATE, 5 * RATE
+MOVE, MOVED = 7 * RATE, slice(9 * RATE, 10 * RATE)
+SYSTEMS = {
+    "robaudio": {},
+    "subtraction": {"suppressor": "subtraction"},
+    "low latency": {"low_latency": True},
+    "WebRTC": None,
+}
+
+
+def voices(folder: Path, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """The folder's recordings, shuffled, at one peak level, for ever."""
+    for path in itertools.cycle(rng.permutation(audio_in(folder))):
+        audio, rate = read_audio(path)
+        voice = resample_array(audio[:, 0], rate, RATE)
+        yield 0.7 * voice / np.abs(voice).max()
+
+
+def run(settings: dict | None, heard: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, list]:
+    """The output, aligned with the input, and the times at which speech starts."""
+    if settings is None:
+        output = pywebrtc_audio.EchoCanceller(RATE).process(heard[:, 0].copy(), reference)
+        return np.roll(output, -WEBRTC_DELAY), []
+    front = robaudio.FrontEnd(**settings)
+    chunk = front.process(heard, reference)
+    starts = [event["time"] for event in chunk.events if event["type"] == "speech_start"]
+    return np.concatenate([chunk.speech, front.flush().speech]), starts
+
+
+def webrtc_delay() -> int:
+    noise = np.random.default_rng(0).normal(0, 0.05, RATE).astype(np.float32)
+    output = pywebrtc_audio.EchoCanceller(RATE).process(noise, 0 * noise)
+    return int(np.argmax([noise[:-512] @ output[lag:][: RATE - 512] for lag in range(512)]))
+
+
+WEBRTC_DELAY = webrtc_delay()
+
+
+def random_robot(rng: np.random.Generator) -> tuple[TalkingRobot, dict]:
+    robot = TalkingRobot(rng, Room(rt60=rng.uniform(0.3, 0.6), heading=rng.uniform(0, 360)))
+    place = {"distance": rng.uniform(0.1, 0.5), "azimuth": rng.uniform(-180, 180)}
+    return robot, {**place, "delay": rng.uniform(0.01, 0.296)}
+
+
+def score_scene(rng: np.random.Generator, speech: Iterator, drift: float, systems: dict) -> dict:
+    robot, place = random_robot(rng)
+    reference, voice = (np.resize(next(speech), LENGTH) for _ in range(2))
+    echo, noise = robot.echo(reference, **place), robot.noise(LENGTH)
+    person, target = robot.person(voice)
+    drifting = robot.echo(reference, **place, drift=drift)
+    elsewhere = {"distance": 1.3 * place["distance"], "azimuth": place["azimuth"] + 60}
+    moved = np.concatenate([echo[:MOVE], robot.echo(reference, **{**place, **elsewhere})[MOVE:]])
+    onset = first_syllable(person, MOVE)
+    interrupting = person * (np.arange(LENGTH) >= onset)[:, None]
+
+    def score(settings: dict | None) -> dict:
+        def reduction(sound: np.ndarray, span: slice = slice(SETTLED, None)) -> float:
+            output, _ = run(settings, sound + noise, reference)
+            return 20 * np.log10(sound[span, 0].std() / output[span].std())
+
+        def intelligibility(sound: np.ndarray) -> float:
+            output, _ = run(settings, sound + person + noise, reference)
+            return stoi(target[SETTLED:], output[SETTLED:], RATE)
+
+        _, starts = run(settings, echo + interrupting + noise, reference)
+        delays = [1000 * (start - onset / RATE) for start in starts if start > onset / RATE]
+        return {
+            "echo removed, dB": reduction(echo),
+            "  clocks 100 ppm apart": reduction(drifting),
+            "  2 to 3 s after a move": reduction(moved, MOVED),
+            "STOI while both talk": intelligibility(echo),
+            "  and clocks 100 ppm apart": intelligibility(drifting),
+            "interruption to speech_start, ms": min(delays, default=np.inf),
+        }
+
+    return {name: score(settings) for name, settings in systems.items()}
+
+
+def false_starts(rng: np.random.Generator, speech: Iterator, minutes: int, systems: dict) -> dict:
+    """Every minute is a cold start in another room, with a new voice every ten seconds."""
+    counts = dict.fromkeys(systems, 0)
+    for _ in range(minutes):
+        robot, place = random_robot(rng)
+        reference = np.concatenate([np.resize(next(speech), 10 * RATE) for _ in range(6)])
+        heard = robot.echo(reference, **place) + robot.noise(len(reference))
+        for name, settings in systems.items():
+            counts[name] += len(run(settings, heard, reference)[1]) if name != "WebRTC" else 0
+    return counts
+
+
+def print_costs(rng: np.random.Generator, speech: Iterator) -> None:
+    robot, place = random_robot(rng)
+    reference, voice = (np.resize(next(speech), LENGTH) for _ in range(2))
+    heard = robot.echo(reference, **place) + robot.person(voice)[0] + robot.noise(LENGTH)
+    first, silence = heard[:, 0].copy(), np.zeros(LENGTH, np.float32)
+    jobs = {
+        "WebRTC's noise suppression": lambda: pywebrtc_audio.NoiseSuppressor(level=2).process(
+            first
+        ),
+        "WebRTC's echo canceller": lambda: run(None, heard, reference),
+        "robaudio, no reference": lambda: run({}, heard, None),
+        "robaudio, silent reference": lambda: run({}, heard, silence),
+        "robaudio, both talking": lambda: run({}, heard, reference),
+    }
+    costs = dict.fromkeys(jobs, np.inf)
+    for _, (name, job) in itertools.product(range(5), jobs.items()):
+        start = time.process_time()
+        job()
+        costs[name] = min(costs[name], (time.process_time() - start) * 1e6 * HOP / LENGTH)
+    table = Table("CPU", "µs for 256 samples", "times the first")
+    for name, cost in costs.items():
+        table.add_row(name, f"{cost:.0f}", f"{cost / next(iter(costs.values())):.1f}")
+    Console().print(table)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("speech", type=Path, help="a folder of clean speech")
+    parser.add_argument("--scenes", type=int, default=12)
+    parser.add_argument("--minutes", type=int, default=10, help="of the robot talking alone")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--low-latency", action="store_true", help="add a column for it")
+    arguments = parser.parse_args()
+    systems = {n: s for n, s in SYSTEMS.items() if n != "low latency" or arguments.low_latency}
+    rng = np.random.default_rng(arguments.seed)
+    speech = voices(arguments.speech, rng)
+
+    scenes = [
+        score_scene(rng, speech, (-1) ** index * 100e-6, systems)
+        for index in track(range(arguments.scenes), "scenes", transient=True)
+    ]
+    table = Table("median (worst)", *systems)
+    for row in scenes[0]["robaudio"]:
+        worst, digits = (
+            (max if row.endswith("ms") else min),
+            2 if "STOI" in row or "and" in row else 0,
+        )
+        columns = ([scene[name][row] for scene in scenes] for name in systems)
+        table.add_row(row, *(f"{np.median(c):.{digits}f} ({worst(c):.{digits}f})" for c in columns))
+    counts = false_starts(rng, speech, arguments.minutes, systems)
+    table.add_row(f"false starts in {arguments.minutes} minutes", *map(str, counts.values()))
+    Console().print(table)
+    print_costs(rng, speech)
+
+
+if __name__ == "__main__":
+    main()

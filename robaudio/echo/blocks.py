@@ -1,0 +1,81 @@
+"""The canceller's framing: it learns once a block, from transforms of two blocks.
+
+A spectrum here is (2, LINES), real parts and then imaginary ones, which vectorises well.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.extending import intrinsic
+from rocket_fft import c2r, r2c
+
+from robaudio.compiled.jit import kernel
+from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
+from robaudio.stft import BINS, FRAME, HOP
+
+BLOCK = HOP
+LINES = BINS + 8  # the bin at 8 kHz, and zeros that fill its vector
+EMPHASIS = 0.9  # learning sees x[n] − 0.9·x[n − 1], or the bass would leak over the treble
+
+
+class Transform(Struct):
+    frame: Floats = array(FRAME)
+    bins: Complexes = array(BINS + 1)
+    axes: Integers = array(1)
+
+
+@intrinsic
+def stay_out_of_line(_: Any) -> Any:
+    """Keep the calling kernel a function of its own.
+
+    Merged into a loop over spectra, its rows would seem to overlap, and it would not vectorise.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.function.attributes.discard("alwaysinline")
+        builder.function.attributes.add("noinline")
+
+    return types.void(), generate
+
+
+@kernel
+def to_spectrum(transform: Transform, frame: Floats, spectrum: Floats) -> None:
+    stay_out_of_line()
+    r2c(frame, transform.bins[:], transform.axes[:], True, np.float64(1), 1)
+    for k in range(BINS + 1):
+        spectrum[0, k], spectrum[1, k] = transform.bins[k].real, transform.bins[k].imag
+
+
+@kernel
+def to_frame(transform: Transform, spectrum: Floats) -> None:
+    """Into `transform.frame`."""
+    stay_out_of_line()
+    for k in range(BINS + 1):
+        transform.bins[k] = complex(spectrum[0, k], spectrum[1, k])
+    c2r(transform.bins[:], transform.frame[:], transform.axes[:], False, np.float64(1) / FRAME, 1)
+
+
+@kernel
+def add_filtered(signal: Floats, response: Floats, total: Floats) -> None:
+    """total += signal·response, for spectra."""
+    stay_out_of_line()
+    for k in range(LINES):
+        a, b, c, d = signal[0, k], signal[1, k], response[0, k], response[1, k]
+        total[0, k] += a * c - b * d
+        total[1, k] += a * d + b * c
+
+
+@kernel
+def clear(values: Floats) -> None:
+    stay_out_of_line()
+    for n in range(len(values)):
+        values[n] = 0.0
+
+
+@kernel
+def copy(source: Floats, target: Floats) -> None:
+    """As many as `source` has."""
+    stay_out_of_line()
+    for n in range(len(source)):
+        target[n] = source[n]
