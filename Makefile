@@ -24,6 +24,7 @@ lint: $(VENV)/installed-lint
 bench: $(VENV)/installed-bench
 	@sh .ci/system-packages "the live benchmarks" $(TEST_PACKAGES)
 	$(BIN)/python bench/command_line.py
+	$(BIN)/python bench/separation_speed.py
 	$(BIN)/python bench/live.py
 
 docs: $(VENV)/installed

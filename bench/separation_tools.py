@@ -1,0 +1,73 @@
+"""What the separation benchmarks share: source material, scoring, timing and tables."""
+
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+from scipy import linalg, optimize, signal
+
+from robaudio.files.reading import read_audio
+from robaudio.files.writing import AUDIO_FORMATS
+from robaudio.resampling import resample_array
+from robaudio.stft import RATE
+
+_HIGH_PASS = signal.butter(4, 100, "highpass", fs=RATE, output="sos")
+
+
+def recordings(paths: Iterable[Path], seconds: float = 0, rumble: bool = False) -> list[np.ndarray]:
+    """First channels at 16 kHz, of the files and folders' files that last at least `seconds`."""
+    found = []
+    for path in paths:
+        for file in sorted(path.iterdir()) if path.is_dir() else [path]:
+            if file.suffix.lower() in AUDIO_FORMATS:
+                audio, rate = read_audio(file, longest=60)
+                mono = audio[:, 0] if rate == RATE else resample_array(audio[:, 0], rate, RATE)
+                if len(mono) >= seconds * RATE:
+                    found.append(mono if rumble else signal.sosfilt(_HIGH_PASS, mono))
+    return found
+
+
+def excerpts(
+    rng: np.random.Generator, pool: list[np.ndarray], n: int, seconds: float
+) -> np.ndarray:
+    """(n, samples) of unit power, from random places in different recordings."""
+    length = round(seconds * RATE)
+    chosen = [pool[i] for i in rng.choice(len(pool), n, replace=False)]
+    cuts = np.array([x[rng.integers(len(x) - length + 1) :][:length] for x in chosen], float)
+    return cuts / cuts.std(1, keepdims=True)
+
+
+def sdr(reference: np.ndarray, estimates: np.ndarray) -> np.ndarray:
+    """BSS Eval's SDR in dB of each of (samples, n): a 512-tap filter of the reference is signal."""
+    size = 1 << (len(reference) + 512).bit_length()
+    spectra = np.fft.rfft(np.vstack([reference, estimates.T]).astype(float), size)
+    own, *cross = np.fft.irfft(spectra * spectra[0].conj())[:, :512]
+    own[0] *= 1 + 1e-9
+    explained = np.array([c @ linalg.solve_toeplitz(own, c) for c in cross])
+    return 10 * np.log10(explained / (np.sum(estimates.astype(float) ** 2, 0) - explained))
+
+
+def sdr_gain(images: np.ndarray, microphone: np.ndarray, estimates: np.ndarray) -> float:
+    """Mean gain over the microphone, with the best one-to-one choice of estimates for `images`."""
+    table = np.array([sdr(image, np.column_stack([microphone, estimates])) for image in images])
+    gains = table[:, 1:] - table[:, :1]
+    return float(gains[optimize.linear_sum_assignment(gains, maximize=True)].mean())
+
+
+def timed(function: Callable[[], object], repeats: int = 1) -> tuple[object, float]:
+    """The result, and the least CPU seconds of `repeats` calls."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = function()
+        seconds.append(time.process_time() - start)
+    return result, min(seconds)
+
+
+def print_table(heads: list[str], rows: Iterable[Iterable[object]]) -> None:
+    print()
+    for row in [heads, ["---"] * len(heads)]:
+        print("|", " | ".join(row), "|")
+    for row in rows:
+        print("|", " | ".join(map(str, row)), "|", flush=True)
