@@ -1,6 +1,7 @@
 """Each example as a user runs it, on a virtual microphone."""
 
 import re
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -8,12 +9,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
+from scipy import signal
 from virtual_audio import virtual_audio, wait_until
 
 from robaudio import simulation
 
 RATE = 16000
 EXAMPLES = Path(__file__).parents[2] / "examples"
+
+pytestmark = pytest.mark.skipif(not shutil.which("pulseaudio"), reason="no pulseaudio")
 
 
 def needs(module):
@@ -45,7 +50,7 @@ def start(audio, tmp_path):
                 return match
 
             try:
-                return wait_until(found, 120)  # time for a download, or a cold compile
+                return wait_until(found, 240)  # time for a download, or a cold compile
             finally:
                 print(path.read_text())
 
@@ -88,3 +93,21 @@ def test_the_robot_turns_to_the_talker_in_its_own_frame(audio, start, sentence):
     printed = start("face_talker.py", "microphone", "-90")
     audio.play(in_a_room(sentence, 30))
     assert float(printed(r"turn (\S+)°")[1]) == pytest.approx(-60, abs=15)
+
+
+def test_a_person_interrupts_the_robot_and_its_own_echo_does_not(
+    audio, start, speech, sentence, tmp_path
+):
+    voice = 0.5 * signal.resample_poly(np.tile(speech[: 7 * RATE], 5), 5, 6)  # another pitch
+    soundfile.write(tmp_path / "answer.wav", voice, RATE)
+    heard = audio.record("feed.monitor")
+    audio.play(np.random.default_rng(0).normal(0, 3e-4, (40 * RATE, 2)))  # the room's own noise
+    printed = start("interrupt.py", tmp_path / "answer.wav", "microphone", "microphone_feed")
+
+    alone = len(heard()) + 3 * RATE
+    wait_until(lambda: len(heard()) > alone)
+    assert heard()[-2 * RATE :].std() > 0.3 * voice.std()
+    assert printed(".*")[0] == "speaking\n"
+
+    audio.play(in_a_room(sentence, 40, snr=40)[RATE // 2 :])
+    printed("interrupted")
