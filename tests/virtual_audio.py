@@ -6,10 +6,12 @@ which `loudspeaker_tap` records. Samples pass unchanged at the device's own form
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
+import unittest
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -146,6 +148,8 @@ class VirtualAudio:
 @contextlib.contextmanager
 def virtual_audio(rate=16000, n_channels=2) -> Iterator[VirtualAudio]:
     """A running server. For the length of the block, this process's streams reach it alone."""
+    if not shutil.which("pulseaudio"):
+        raise unittest.SkipTest("needs pulseaudio, pulseaudio-utils and libasound2-plugins")
     with tempfile.TemporaryDirectory(prefix="audio-") as folder:  # short, for the socket
         audio, before = VirtualAudio(Path(folder), rate, n_channels), dict(os.environ)
         try:

@@ -89,6 +89,7 @@ def test_speech_a_steady_tone_and_a_ramp_are_not_taken_for_a_howl(speech):
 @pytest.mark.parametrize("drift", [1e-4, -1e-4])
 def test_the_reference_stays_just_ahead_of_what_the_loudspeaker_fetches(drift):
     devices, leads = Devices(drift, output_rate=48000, lane="reference"), []
+    devices.driven.chain.cancels_echo = False  # which would overwrite the reference
     timeline = devices.output.blocks.reshape(-1)
     for _ in range(2):
         devices.run(240)

@@ -198,6 +198,7 @@ def test_what_is_played_reaches_the_chain_shortly_before_its_echo(audio, through
     wiring = {"speaker": "microphone_feed", "echo_sink": through_sink}
     with robaudio.listen("microphone", **wiring, **PLAIN) as stream:
         chain, sound = stream._rig.chain, hiss(5)[:, :1]
+        chain.cancels_echo = False  # which would overwrite the reference
         read_for(stream, 0.6)
         if through_sink:
             audio.play(sound, "robaudio_speaker")
@@ -205,12 +206,23 @@ def test_what_is_played_reaches_the_chain_shortly_before_its_echo(audio, through
             stream.play(sound, RATE)
         chunks = read_for(stream, 1.5)
     chunks += stream
-    # The chain's last frame of reference is found in what it heard, less the delay of the echo.
-    reference, played = chain.recent_echo, sound[:, 0]
-    heard = joined(chunks)[-512:]
-    places = [np.correlate(played, frame).argmax() for frame in (reference, heard)]
-    assert np.corrcoef(played[places[0] :][:512], reference)[0, 1] > 0.5
+    # The end of the chain's last whole hop of reference, and of what it heard one hop before.
+    reference, heard, played = chain.reference[0, -128:], joined(chunks)[-128:], sound[:, 0]
+    places = [np.correlate(played, piece).argmax() for piece in (reference, heard)]
+    assert np.corrcoef(played[places[0] :][:128], reference)[0, 1] > 0.5
     assert 0 < (places[0] - chain.hop - places[1]) / RATE < 0.3
+
+
+def test_the_echo_of_what_is_played_is_cancelled(audio, speech):
+    with robaudio.listen("microphone", speaker="microphone_feed", buffer=0.1, gain=0) as stream:
+        audio.play(0.01 * hiss(10))
+        stream.play(speech, RATE)
+        read_for(stream, 4)
+        late = read_for(stream, 2)
+    raw = np.concatenate([frames for _, frames in stream.raw()])[-2 * RATE :]
+    assert raw.std() > 0.02
+    assert joined(late).std() < 0.1 * raw.std()
+    assert events_of(late, "speech_start") == []
 
 
 def test_a_slow_consumer_gets_every_utterance_whole(audio, speech):
