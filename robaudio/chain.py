@@ -5,6 +5,7 @@ iteration that `step` posts four times a second. None allocates, takes the GIL o
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -112,8 +113,17 @@ class Chain(Struct):
 chain_at = pointer_cast(Chain)
 
 
-def new_chain(settings: Settings, rate: int, n_channels: int, live: bool = False) -> Chain:
-    """A chain for blocks of `n_channels` at `rate`. `live` only chooses the default gain."""
+def new_chain(
+    settings: Settings,
+    rate: int,
+    n_channels: int,
+    live: bool = False,
+    weights: Mapping[str, Floats] | None = None,
+) -> Chain:
+    """A chain for blocks of `n_channels` at `rate`.
+
+    `live` only chooses the default gain. `weights` take the place of the settings' file.
+    """
     microphones, chain = settings.microphones(n_channels), Chain()
     rate, spacing = check_rate(rate), microphones.spacing
     chain.hop = LOW_LATENCY_HOP if settings.low_latency else HOP
@@ -129,19 +139,19 @@ def new_chain(settings: Settings, rate: int, n_channels: int, live: bool = False
 
     configure_resampler(chain.resampler, rate, RATE, microphones.channels)
     configure_resampler(chain.reference_resampler, rate, RATE, [-1])
-    chain.latency = (2 * chain.hop - 1) / RATE + chain.resampler.look_ahead / rate
+    chain.latency = np.float64((2 * chain.hop - 1) / RATE + chain.resampler.look_ahead / rate)
     configure_stft(chain.stft, chain.hop, remove_dc=not chain.passes_through)
     configure_canceller(chain.canceller, chain.hop, len(microphones.channels))
     configure_residual(chain.residual, chain.hop, chain.learned)
     configure_health(chain.health, len(microphones.channels), spacing)
     configure_beam(chain.beam, spacing)
     configure_ica(chain.ica, settings.solver, chain.beam.coherence)
-    configure_bearing(chain.bearing, microphones)
+    configure_bearing(chain.bearing, microphones, chain.learned)
     configure_activity(chain.activity, chain.hop, settings.pause)
     default_gain = "auto" if live else 0.0
     configure_gain(chain.gain, default_gain if settings.gain is None else settings.gain)
     if chain.learned:
-        install_weights(chain.network.weights, load_weights(settings.weights))
+        install_weights(chain.network.weights, weights or load_weights(settings.weights))
     return chain
 
 

@@ -52,9 +52,7 @@ def train(
     inputs = [*speech_files, *noise_files, *([Path(start_from)] if start_from else [])]
     check_outputs([output], inputs, force or checkpoint_path(output).exists())
     minutes = minutes or (10 if start_from else 120)
-    plan = Plan(
-        minutes, start_from, settings.spacing if start_from else None, not without_ica, seed
-    )
+    plan = Plan(minutes, start_from, settings.spacing, not without_ica, seed)
     trainer = Trainer(plan, output)
     with progress_bar() as bar:
         reading = bar.add_task("reading", total=len(speech_files) + len(noise_files))

@@ -38,15 +38,17 @@ class Bearing(Struct):
     earlier_power: Floats = array(_USED_BINS)
     evidence: Floats = array(_DIRECTIONS)  # log likelihood, fading
     weight: float
+    haste: float  # scales the fading
 
 
-def configure_bearing(bearing: Bearing, microphones: Microphones) -> None:
+def configure_bearing(bearing: Bearing, microphones: Microphones, learned: bool) -> None:
     """Microphones that are not in a line give the full circle."""
     places, count = np.array(microphones.positions), len(microphones.positions)
     pairs = list(itertools.combinations(range(count), 2))
     if len(pairs) > _MOST_PAIRS:
         pairs = [(m, (m + 1) % count) for m in range(count)]
     bearing.n_pairs = len(pairs)
+    bearing.haste = 1.0 if learned else 0.15  # subtraction lets much more noise vote
     bearing.full_circle = not microphones.in_a_line
     bearing.direction_step = (360 if bearing.full_circle else 180) / _DIRECTIONS
     bearing.first_direction = -bearing.direction_step * (_DIRECTIONS - 1) / 2
@@ -113,6 +115,7 @@ def track(bearing: Bearing, spectra: Complexes, speech_share: Floats, probabilit
                 _vote(bearing, spectra, p, b, weight)
     if added > 0:
         fading = _MEMORY / (_MEMORY + min(added, 0.2 * _MEMORY)) * (1.0 - _FADE * probability**2)
+        fading = 1.0 - bearing.haste * (1.0 - fading)
         bearing.weight = (bearing.weight + added) * fading
         for d in range(_DIRECTIONS):
             bearing.evidence[d] *= fading

@@ -15,7 +15,7 @@ _COMPRESSION = 0.3
 _LOST_SPEECH = 1.5  # its weight against left-over noise
 _ERROR_FLOOR = 0.04  # error power that is good enough, beside speech of power 1
 _SEGMENT, _SEGMENT_STEP = 24, 8  # frames; STOI correlates envelopes over 384 ms
-_WEIGHTS = {"energy": 1.0, "compressed": 16.0, "envelope": 3.0, "activity": 0.4}
+_WEIGHTS = {"energy": 1.0, "compressed": 16.0, "envelope": 3.0, "activity": 0.6}
 
 
 def apply_filter(terms: Tensor, spectra: Tensor) -> Tensor:

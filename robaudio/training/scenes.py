@@ -1,5 +1,6 @@
 """Random arrays, rooms, talkers and noises: what users will bring, as training material."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +48,8 @@ def random_setup(rng: Rng, own_spacing: float | None) -> Setup:
 def random_room(rng: Rng) -> Room:
     rt60 = rng.uniform(0.15, 0.7) if rng.random() < 0.68 else rng.uniform(0.7, 1.2)
     side = (2.5 + 10.5 * rt60) * log_uniform(rng, 0.65, 1.4)
+    if rng.random() < 0.07:  # a bare room, where reverberation drowns the direct sound
+        rt60, side = rng.uniform(0.7, 1.5), rng.uniform(5, 9)
     size = side, side * rng.uniform(0.65, 1), max(2.4, side * rng.uniform(0.3, 0.45))
     place = rng.uniform(0.2, 0.8), rng.uniform(0.2, 0.8), rng.uniform(0.4, 1.6) / size[2]
     treble = 1.0 if rng.random() < 0.4 else rng.uniform(0.5, 1)
@@ -78,7 +81,7 @@ class _Stage:
         """What the pair hears of a talker, and the target. Walking is a series of small jumps."""
         rng = self.rng
         dry = sources.voice(rng, self.corpus.speech, self.length)
-        distance = log_uniform(rng, 0.4, 1.8) if rng.random() < 0.93 else rng.uniform(1.5, 3)
+        distance = log_uniform(rng, 0.4, 1.8) if rng.random() < 0.9 else rng.uniform(1.5, 3)
         walks = rng.random() < 0.4
         n_places = (6 if walks else 2) if moves else 1
         cuts = np.linspace(0, self.length, n_places + 1).astype(int)
@@ -87,7 +90,7 @@ class _Stage:
             dry[cuts[1] :] = other * decibels(rng, -6, 6)
         spoken = sources.with_pauses(rng, dry)
         heard, stride = np.zeros((self.length, 3), np.float32), rng.uniform(-15, 15)
-        for start, stop in zip(cuts[:-1], cuts[1:], strict=True):
+        for start, stop in itertools.pairwise(cuts):
             response = self.response(distance, azimuth)
             response /= np.linalg.norm(response[:, 0])
             early = early_part(response)
@@ -108,7 +111,7 @@ class _Stage:
     def ambience(self) -> Floats:
         rng, length, kind = self.rng, self.length + _WARM_UP, self.rng.random()
         if kind < 0.27:
-            talkers = rng.integers(2, 5)
+            talkers = int(rng.integers(2, 5))
             crowd = [sources.unit(self._murmur(talkers, length)) for _ in range(3)]
             return self.far(crowd)
         if kind < 0.42:
@@ -150,7 +153,9 @@ class _Stage:
     def _own_noise(self) -> Floats:
         rng, recording = self.rng, self.corpus.noise.pick(self.rng)
         if recording.ndim == 2:
-            return unit(looped(rng, recording, self.length))
+            # Two stretches at once, so that a short recording cannot be learnt by heart.
+            first, second = (looped(rng, recording, self.length) for _ in range(2))
+            return unit(first + rng.choice([0, rng.uniform(-1, 1)]) * second)
         sound = looped(rng, recording, self.length + _WARM_UP)
         return self.near(sound, rng.uniform(0.08, 0.5), self.azimuth())
 
@@ -163,22 +168,27 @@ class _Stage:
         limit = np.abs(played).max() * rng.uniform(0.2, 1) + 1e-9
         distortion = play(played - played.clip(-limit, limit), path) * decibels(rng, -20, 0)
         error_path = self.room.tail(rng, self.positions)
-        unmodelled = rng.choice([0, rng.integers(RATE // 10, RATE // 4)])
+        unmodelled = rng.choice([0, int(rng.integers(RATE // 10, RATE // 4))])
         error_path[:unmodelled] *= rng.uniform(0.1, 1)
         error_path += rng.uniform(-1, 1) * np.resize(path, error_path.shape)
         mismatch = play(played, error_path) * decibels(rng, -35, -15)
         mismatch *= np.exp(0.5 * sources.wander(rng, self.length, 2.0))[:, None]
         loudness = decibels(rng, 0, 24)
-        return loudness * (distortion + mismatch), loudness * play(played, path[:, :1])[:, 0]
+        estimate = play(loudness * played, path[:, :1])[:, 0]
+        return (loudness * (distortion + mismatch)).astype(np.float32), estimate
 
 
-def random_scene(rng: Rng, corpus: Corpus, setup: Setup) -> TrainingScene:
+def random_scene(rng: Rng, corpus: Corpus, setup: Setup, unspoken: float) -> TrainingScene:
+    """`unspoken` is the chance that nobody speaks."""
     length = HOP * round(rng.uniform(8, 15) * RATE / HOP)
     stage, kind = _Stage(rng, corpus, setup, length), rng.random()
     steered, echoes = kind < 0.13 and setup.microphones == 2, kind > 0.92
     azimuth = stage.azimuth()
     mixture, target = stage.talker(azimuth, moves=not steered and rng.random() < 0.25)
-    if rng.random() < (0.15 if echoes else 0.05):
+    if not steered and rng.random() < 0.03:  # with no direction given, both voices are wanted
+        other, others_target = stage.talker(stage.azimuth(), moves=False)
+        mixture, target = 0.7 * (mixture + other), 0.7 * (target + others_target)
+    if rng.random() < max(unspoken, 0.15 * echoes):
         mixture, target = 0 * mixture, 0 * target
 
     rival = steered and rng.random() < 0.8

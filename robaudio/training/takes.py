@@ -16,11 +16,10 @@ from scipy import signal
 from robaudio.chain import Chain, adapt, new_chain, push, steer, step
 from robaudio.chunks import Hop
 from robaudio.compiled.jit import kernel
-from robaudio.compiled.structs import Complexes, Floats, Integers
+from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
 from robaudio.settings import Settings
 from robaudio.stft import BINS, FRAME, HOP, LOW_LATENCY_HOP, RATE, analyse, windows
 from robaudio.suppression.features import BAND_INPUTS, BANDS, BINS_IN_CELL, CELLS
-from robaudio.suppression.weights import install_weights
 from robaudio.training.corpus import Corpus
 from robaudio.training.scenes import Setup, mismatch_filter, random_scene, random_setup
 from robaudio.training.sources import Rng, decibels
@@ -43,52 +42,58 @@ class Take:
         return len(self.activity)
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """The robot that is being tuned to, and the weights to stay close to away from its noise."""
+
+    spacing: float
+    original: Mapping[str, Floats]
+
+
+class _Recorder(Struct):
+    imitates: bool  # the chain's own output is the target
+    hop: Hop
+    recent_target: Floats = array(FRAME)
+    target: Complexes = array(BINS + 1)
+    canceller: Complexes = array(BINS)
+
+
 @kernel
 def _record(
     chain: Chain,
-    hop: Hop,
+    recorder: _Recorder,
     audio: tuple[Floats, Floats, Floats],
-    target_frame: tuple[Floats, Complexes],
     bins: Integers,
-    inputs: Floats,
-    spectra: Floats,
+    take: tuple[Floats, Floats, Floats],
 ) -> None:
     mixture, echo_estimate, target = audio
-    recent, wanted = target_frame
-    beam = chain.beam
+    inputs, spectra, activity = take
+    beam, projected = chain.beam, chain.ica.projected_noise
     for frame in range(len(inputs)):
+        for k in range(BINS):  # the step refits the canceller after using it
+            recorder.canceller[k] = beam.canceller[k]
         push(chain, mixture, echo_estimate, frame * HOP)
-        # The step refits the canceller after using it, so take it first.
-        for c in range(CELLS):
-            canceller = beam.canceller[bins[frame, c]]
-            spectra[frame, CANCELLED_NOISE, 0, c] = canceller.real
-            spectra[frame, CANCELLED_NOISE, 1, c] = canceller.imag
-        step(chain, hop)
+        step(chain, recorder.hop)
         adapt(chain)
-        analyse(chain.stft, target[frame * HOP :], recent, wanted)
+        analyse(chain.stft, target[frame * HOP :], recorder.recent_target[:], recorder.target[:])
+        if recorder.imitates:
+            activity[frame] = recorder.hop.speech_probability
         for band in range(BANDS):
             for n in range(BAND_INPUTS):
                 inputs[frame, band, n] = chain.features.inputs[band, n]
         for c in range(CELLS):
-            k, kept = bins[frame, c], spectra[frame]
-            cancelled = complex(kept[CANCELLED_NOISE, 0, c], kept[CANCELLED_NOISE, 1, c])
-            cancelled *= beam.null[k]
-            values = (
-                beam.toward[k],
-                beam.null[k],
-                cancelled,
-                chain.ica.projected_noise[k],
-                wanted[k],
-            )
+            k = bins[frame, c]
+            wanted = chain.speech[k] if recorder.imitates else recorder.target[k]
+            cancelled = recorder.canceller[k] * beam.null[k]
+            values = beam.toward[k], beam.null[k], cancelled, projected[k], wanted
             for n in range(5):
-                kept[n, 0, c], kept[n, 1, c] = values[n].real, values[n].imag
+                spectra[frame, n, 0, c], spectra[frame, n, 1, c] = values[n].real, values[n].imag
 
 
-def training_chain(setup: Setup, weights: Mapping[str, Floats]) -> Chain:
-    settings = Settings(spacing=setup.spacing, suppressor="subtraction", mode="listen")
-    chain = new_chain(settings, RATE, setup.microphones)
-    chain.learned, chain.cancels_echo = True, False
-    install_weights(chain.network.weights, weights)
+def _training_chain(setup: Setup, weights: Mapping[str, Floats]) -> Chain:
+    settings = Settings(spacing=setup.spacing, mode="listen")
+    chain = new_chain(settings, RATE, setup.microphones, weights=weights)
+    chain.cancels_echo = False
     if setup.low_latency:  # one of the states that take turns: the same window, every 16 ms
         chain.stft.analysis[:] = windows(FRAME, LOW_LATENCY_HOP)[0]
         chain.conditions.low_latency = True
@@ -96,34 +101,37 @@ def training_chain(setup: Setup, weights: Mapping[str, Floats]) -> Chain:
 
 
 def random_take(
-    rng: Rng, corpus: Corpus, weights: Mapping[str, Floats], own_spacing: float | None
+    rng: Rng, corpus: Corpus, weights: Mapping[str, Floats], tuning: Tuning | None
 ) -> Take:
-    setup = random_setup(rng, own_spacing)
-    chain, mismatch = training_chain(setup, weights), mismatch_filter(rng)
-    target_frame = np.zeros(FRAME, np.float32), np.zeros(BINS + 1, np.complex64)
+    setup, recorder = random_setup(rng, tuning.spacing if tuning else None), _Recorder()
+    if tuning and not setup.own_noise:
+        recorder.imitates, weights = True, tuning.original
+    chain, mismatch = _training_chain(setup, weights), mismatch_filter(rng)
+    n_scenes, unspoken = (_LONG_TAKE_SCENES, 0.35) if rng.random() < 0.05 else (1, 0.06)
     parts = []
-    for index in range(_LONG_TAKE_SCENES if rng.random() < 0.05 else 1):
-        scene, level = random_scene(rng, corpus, setup), _LEVEL * decibels(rng, -6, 6)
-        mixture = np.ascontiguousarray(level * scene.mixture, np.float32)
+    for index in range(n_scenes):
+        scene, level = random_scene(rng, corpus, setup, unspoken), _LEVEL * decibels(rng, -6, 6)
+        mixture, echo_estimate, target = (
+            np.ascontiguousarray(level * sound, np.float32)
+            for sound in (scene.mixture, scene.echo_estimate, scene.target)
+        )
         mixture[:, 1] = signal.lfilter(*mismatch, mixture[:, 1])
         if index and scene.direction is None and rng.random() < 0.06:
             mixture[:, 1] = 0  # a channel dies for a while
         steer(chain, np.float32(math.nan if scene.direction is None else scene.direction))  # type: ignore[arg-type]
 
         frames = len(mixture) // HOP
+        energy = np.sum(target.reshape(frames, HOP) ** 2, axis=1)
+        energy[1:] += energy[:-1].copy()
+        activity = (energy > 1e-3 * energy.max()).astype(np.float32)
         bins = _FIRST_BIN_OF_CELL + rng.integers(0, 4, (frames, CELLS)) % BINS_IN_CELL
         inputs = np.empty((frames, BANDS, BAND_INPUTS), np.float32)
         spectra = np.empty((frames, 5, 2, CELLS), np.float32)
-        echo_estimate, target = (
-            np.ascontiguousarray(level * sound, np.float32)
-            for sound in (scene.echo_estimate, scene.target)
+        _record(
+            chain, recorder, (mixture, echo_estimate, target), bins, (inputs, spectra, activity)
         )
-        _record(chain, Hop(), (mixture, echo_estimate, target), target_frame, bins, inputs, spectra)
         spectra /= level * math.sqrt(FRAME / 2)
-
-        energy = np.sum(target.reshape(frames, HOP) ** 2, axis=1)
-        energy[1:] += energy[:-1].copy()
-        parts.append((inputs, spectra, energy > 1e-3 * energy.max()))
+        parts.append((inputs, spectra, activity))
     return Take(*(_to_half(np.concatenate(column)) for column in zip(*parts, strict=True)))
 
 

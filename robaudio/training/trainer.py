@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from robaudio.files.outputs import staged
+from robaudio.settings import DEFAULT_SPACING
 from robaudio.suppression.features import BANDS, FEATURE_VERSION
 from robaudio.suppression.weights import load_weights, save_weights
 from robaudio.training.batches import FRAMES, Batch, Replay, cut
@@ -20,12 +21,12 @@ from robaudio.training.corpus import Corpus
 from robaudio.training.loss import losses
 from robaudio.training.model import Model, State
 from robaudio.training.optimiser import Soap
-from robaudio.training.takes import Take, random_take
+from robaudio.training.takes import Take, Tuning, random_take
 
 CHECKPOINT_VERSION = 1
 _PEAK_RATE, _TUNING_RATE = 3e-3, 3e-4
 _WARM_UP_STEPS = 100
-_WEIGHT_DECAY = 0.02  # toward zero; when tuning, a hundred times that toward the starting weights
+_WEIGHT_DECAY = 0.02
 _AVERAGED_STEPS = 300
 _LONGEST_STEP = 20.0  # seconds; a suspended machine does not use up the training time
 _VALIDATION_INTERVAL = 300.0  # seconds
@@ -38,7 +39,7 @@ class Plan:
 
     minutes: float
     start_from: str | None = None
-    own_spacing: float | None = None  # when tuning to one robot
+    spacing: float = DEFAULT_SPACING  # of the robot that `start_from` is tuned to
     uses_ica: bool = True
     seed: int = 0
 
@@ -58,9 +59,10 @@ class Trainer:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         torch.manual_seed(plan.seed)
         self.model = Model(plan.uses_ica).to(self.device)
+        self._tuning = None
         if plan.start_from:
-            self.model.load(load_weights(plan.start_from))
-        self._anchors = [bool(plan.start_from) * p.detach() for p in self.model.parameters()]
+            self._tuning = Tuning(plan.spacing, load_weights(plan.start_from))
+            self.model.load(self._tuning.original)
         self.averaged = copy.deepcopy(self.model)
         self.optimiser = Soap(self.model.parameters())
         if checkpoint_path(output).exists():
@@ -88,7 +90,7 @@ class Trainer:
         checkpoint_path(self.output).unlink(missing_ok=True)
 
     def _simulate(self, rng: np.random.Generator, corpus: Corpus) -> Take:
-        return random_take(rng, corpus, self.averaged.export(), self.plan.own_spacing)
+        return random_take(rng, corpus, self.averaged.export(), self._tuning)
 
     def _step(self, batch: Batch, state: State | None) -> State:
         scores, state = _evaluate(self.model, batch, state)
@@ -105,10 +107,9 @@ class Trainer:
         self.optimiser.update(rate)
         self.model.constrain()
         with torch.no_grad():
-            for weight, anchor, average in zip(
-                self.model.parameters(), self._anchors, self.averaged.parameters(), strict=True
-            ):
-                weight.lerp_(anchor, rate * _WEIGHT_DECAY * (100 if tuning else 1))
+            pairs = zip(self.model.parameters(), self.averaged.parameters(), strict=True)
+            for weight, average in pairs:
+                weight *= 1 - rate * _WEIGHT_DECAY
                 average.lerp_(weight, max(1 / _AVERAGED_STEPS, 10 / (10 + steps)))
         return state
 

@@ -1,0 +1,44 @@
+"""Scenes and measures that several test modules share."""
+
+import functools
+
+import numpy as np
+import soundfile
+
+import robaudio
+from robaudio import simulation
+from robaudio.training.corpus import SHIPPED_SPEECH
+
+RATE = 16_000
+SUPPRESSORS = ["learned", "subtraction"]
+
+
+@functools.cache
+def talker(snr=3, azimuth=25, spacing=0.0215, lead=1.0, **options):
+    """The shipped voice, after `lead` seconds of noise alone."""
+    voice = np.pad(soundfile.read(SHIPPED_SPEECH)[0], (round(lead * RATE), RATE))
+    options = {"distance": 0.8, "positions": simulation.pair(spacing), **options}
+    return simulation.scene(np.random.default_rng(1), voice, None, snr, azimuth, **options)
+
+
+def quality(scene, audio=None, part=slice(None), mode="listen", **settings):
+    """SI-SDR in dB of the enhanced mixture, or of `audio` in its place."""
+    output = robaudio.enhance(
+        scene.mixture if audio is None else audio, RATE, mode=mode, **settings
+    )
+    assert np.isfinite(output).all()
+    return simulation.si_sdr(scene.target[part], output[part])
+
+
+def unprocessed(scene, part=slice(None)):
+    return simulation.si_sdr(scene.target[part], scene.mixture[part, 0])
+
+
+def decibels(sound):
+    return 10 * np.log10(np.mean(np.square(sound, dtype=float)))
+
+
+def events_of(audio, kind, **settings):
+    front = robaudio.FrontEnd(**settings)
+    events = front.process(audio).events + front.flush().events
+    return [event for event in events if event["type"] == kind]
