@@ -93,6 +93,9 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         pass
 

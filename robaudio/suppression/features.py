@@ -23,6 +23,7 @@ CELL_OF_BIN = np.repeat(np.arange(CELLS), BINS_IN_CELL)
 CELL_FEATURES, CONDITIONS = 14, 8
 BAND_INPUTS = CELL_FEATURES * BAND_CELLS + CONDITIONS
 ICA_FEATURES = 4, 5, 6
+_HALF_SECOND = 32  # frames
 
 (
     _BEAM,
@@ -57,6 +58,7 @@ class Features(Struct):
     cells: Floats = array(12, CELLS)
     mean_beam: Floats = array(CELLS)  # running means of log powers
     mean_ica_noise: Floats = array(CELLS)
+    lowest_beam: Floats = array(CELLS)  # in the present half second
     echo_tail: Floats = array(CELLS)
     values: Floats = array(CELL_FEATURES, CELLS)
     inputs: Floats = array(BANDS, BAND_INPUTS)
@@ -99,12 +101,19 @@ def _update_means(features: Features, paired: bool) -> None:
     rate = settling_rate(0.01, features.frames)
     ica_rate = rate if paired else 0.0
     features.frames += 1
-    cells = features.cells
+    cells, lowest = features.cells, features.lowest_beam
+    if features.frames % _HALF_SECOND == 1:
+        # After near silence a mean would take many seconds to climb back by itself.
+        for c in range(CELLS):
+            if features.frames > 1:
+                features.mean_beam[c] = max(features.mean_beam[c], lowest[c])
+            lowest[c] = math.inf
     for c in range(CELLS):
         level, noise = log(cells[_BEAM, c] + TINY_POWER), log(cells[_ICA_NOISE, c] + TINY_POWER)
+        lowest[c] = min(lowest[c], level)
         features.mean_beam[c] = follow(features.mean_beam[c], level, rate)
         # Kept relative to the beam's mean, so that it stays sound while there is no pair.
-        noise -= features.mean_beam[c]
+        noise = min(noise - features.mean_beam[c], 9.0)
         features.mean_ica_noise[c] = follow(features.mean_ica_noise[c], noise, ica_rate)
         features.echo_tail[c] = follow(features.echo_tail[c], cells[_ECHO, c], 0.12)
 

@@ -15,6 +15,7 @@ from robaudio.suppression.floor import Floor, track_floor
 _OVER_SUBTRACTION = 1.4
 _LEAST_GAIN = 0.15
 _VOICE_BINS = 4, 32  # 125 Hz to 1 kHz
+_SETTLING_FRAMES = 10  # until then the floor is a guess
 _EVEN_ODDS = 0.05  # of `passing`; noise alone exceeds it a tenth of the time
 
 
@@ -33,7 +34,7 @@ def update_noise(state: Subtraction, floor: Floor, ica_noise: Complexes, paired:
     passing = 0.0
     for k in range(_VOICE_BINS[0], _VOICE_BINS[1]):
         passing += state.gains[k] ** 4 / single(_VOICE_BINS[1] - _VOICE_BINS[0])
-    state.passing = follow(state.passing, passing, 0.2)
+    state.passing = follow(state.passing, passing, 0.2) if floor.frames > _SETTLING_FRAMES else 0.0
     if paired:
         track_floor(state.ica_floor, ica_noise)
     for k in range(BINS):

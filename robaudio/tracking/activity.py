@@ -1,21 +1,23 @@
 """From a probability in each hop to the start and end of speech."""
 
+from robaudio.compiled.arithmetic import log
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Struct
 from robaudio.stft import RATE
 
 SPEECH_START, SPEECH_END, BEARING, MICROPHONES_CHANGED = 1, 2, 4, 8  # bits of a hop's events
 
-_ONSET = 0.08  # seconds of sure speech before it counts as started
-_SURE, _LIKELY = 0.8, 0.5
+# Log odds above _DOUBT add up until speech counts as started: in 20 ms if it is certain, in
+# 90 ms at a probability of 0.95, and never below 0.88.
+_DOUBT, _ONSET = 2.0, 0.085
 _BEARING_INTERVAL = 0.1  # seconds
 _VOICE_HOLD = 0.1  # seconds; bridges the closures within words
 
 
 class Activity(Struct):
     hop: int
+    evidence: float  # log odds × seconds
     pause: int  # all counts are in samples
-    evidence: int
     silence: int
     since_bearing: int
     in_speech: bool  # between a start and its end, pauses included
@@ -30,17 +32,15 @@ def configure_activity(activity: Activity, hop: int, pause: float) -> None:
 def detect(activity: Activity, probability: float) -> int:
     """Take in one hop, and return its events."""
     events, hop = 0, activity.hop
-    activity.silence = 0 if probability > _LIKELY else activity.silence + hop
-    if probability > _SURE:
-        activity.evidence += hop
-    elif probability < _LIKELY:
-        activity.evidence = max(0, activity.evidence - hop)
-    if not activity.in_speech and activity.evidence >= _ONSET * RATE:
+    activity.silence = 0 if probability > 0.5 else activity.silence + hop
+    excess = log((probability + 1e-4) / (1.0001 - probability)) - _DOUBT
+    activity.evidence = max(0.0, activity.evidence + max(excess, -1.0) * hop / RATE)
+    if not activity.in_speech and activity.evidence >= _ONSET:
         activity.in_speech, activity.since_bearing, events = True, RATE, SPEECH_START
     elif activity.in_speech and activity.silence >= max(activity.pause, hop):
         activity.in_speech, events = False, SPEECH_END
     if activity.in_speech:
-        activity.evidence = 0
+        activity.evidence = 0.0
     activity.voiced = activity.in_speech and activity.silence < _VOICE_HOLD * RATE
     activity.since_bearing += hop
     if activity.voiced and activity.since_bearing >= _BEARING_INTERVAL * RATE:
