@@ -26,6 +26,7 @@ from robaudio.stft import HOP, RATE
 
 LENGTH, SETTLED = 12 * RATE, 5 * RATE
 MOVE, MOVED = 7 * RATE, slice(9 * RATE, 10 * RATE)
+INTERRUPTION = "interruption to speech_start, ms"
 SYSTEMS = {
     "robaudio": {},
     "subtraction": {"suppressor": "subtraction"},
@@ -43,13 +44,13 @@ def voices(folder: Path, rng: np.random.Generator) -> Iterator[np.ndarray]:
 
 
 def run(settings: dict | None, heard: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, list]:
-    """The output, aligned with the input, and the times at which speech starts."""
+    """The output, aligned with the input, and the times at which a start of speech is known."""
     if settings is None:
         output = pywebrtc_audio.EchoCanceller(RATE).process(heard[:, 0].copy(), reference)
         return np.roll(output, -WEBRTC_DELAY), []
     front = robaudio.FrontEnd(**settings)
     chunk = front.process(heard, reference)
-    starts = [event["time"] for event in chunk.events if event["type"] == "speech_start"]
+    starts = [e["time"] + front.latency for e in chunk.events if e["type"] == "speech_start"]
     return np.concatenate([chunk.speech, front.flush().speech]), starts
 
 
@@ -95,8 +96,8 @@ def score_scene(rng: np.random.Generator, speech: Iterator, drift: float, system
             "  clocks 100 ppm apart": reduction(drifting),
             "  2 to 3 s after a move": reduction(moved, MOVED),
             "STOI while both talk": intelligibility(echo),
-            "  and clocks 100 ppm apart": intelligibility(drifting),
-            "interruption to speech_start, ms": min(delays, default=np.inf),
+            "  STOI, clocks 100 ppm apart": intelligibility(drifting),
+            INTERRUPTION: min(delays, default=np.inf),
         }
 
     return {name: score(settings) for name, settings in systems.items()}
@@ -110,7 +111,7 @@ def false_starts(rng: np.random.Generator, speech: Iterator, minutes: int, syste
         reference = np.concatenate([np.resize(next(speech), 10 * RATE) for _ in range(6)])
         heard = robot.echo(reference, **place) + robot.noise(len(reference))
         for name, settings in systems.items():
-            counts[name] += len(run(settings, heard, reference)[1]) if name != "WebRTC" else 0
+            counts[name] += len(run(settings, heard, reference)[1])
     return counts
 
 
@@ -156,14 +157,15 @@ def main() -> None:
         for index in track(range(arguments.scenes), "scenes", transient=True)
     ]
     table = Table("median (worst)", *systems)
+    ours = {name: settings for name, settings in systems.items() if settings is not None}
     for row in scenes[0]["robaudio"]:
-        worst, digits = (
-            (max if row.endswith("ms") else min),
-            2 if "STOI" in row or "and" in row else 0,
-        )
-        columns = ([scene[name][row] for scene in scenes] for name in systems)
-        table.add_row(row, *(f"{np.median(c):.{digits}f} ({worst(c):.{digits}f})" for c in columns))
-    counts = false_starts(rng, speech, arguments.minutes, systems)
+        names, worst = (ours, max) if row == INTERRUPTION else (systems, min)
+        columns = ([scene[name][row] for scene in scenes] for name in names)
+        style = ".2f" if "STOI" in row else ".0f"
+        table.add_row(row, *(f"{np.median(c):{style}} ({worst(c):{style}})" for c in columns))
+    prompt = (sum(scene[name][INTERRUPTION] <= 300 for scene in scenes) for name in ours)
+    table.add_row(f"  within 300 ms, of {len(scenes)}", *map(str, prompt))
+    counts = false_starts(rng, speech, arguments.minutes, ours)
     table.add_row(f"false starts in {arguments.minutes} minutes", *map(str, counts.values()))
     Console().print(table)
     print_costs(rng, speech)

@@ -20,6 +20,7 @@ _RING = 8192  # samples
 _LONGEST_DELAY = 7000.0  # samples
 REACH = 12  # samples on each side, of the fractional delay
 _PRIOR = 20.0  # information that every parameter has from the start
+_MOST_INFORMATION = 100.0  # on the depth, from one block
 _FORGETTING = 0.05  # in each block that reaches the knee
 _PEAK_DECAY = 0.9992  # in each loud block: 20 s
 _LOUDEST = 4.0  # a peak beyond it is damage
@@ -140,13 +141,16 @@ def _weighted_product(first: Floats, second: Floats, weights: Floats) -> float:
 def learn_curve(speaker: Loudspeaker, effects: Floats, error: Floats, weights: Floats) -> None:
     """`effects` (PARAMETERS, 2, LINES) are the derivatives of the echo's estimate."""
     known, system = speaker.information, speaker.equations
+    # No block may count for much, or many well-cancelled ones would outvote a rare loud one.
+    telling = _weighted_product(effects[_DEPTH], effects[_DEPTH], weights)
+    worth = _MOST_INFORMATION / (_MOST_INFORMATION + telling)
     for i in range(PARAMETERS):
         for j in range(PARAMETERS):
             # The error fills half of a frame, so the effects count half.
-            added = 0.5 * _weighted_product(effects[i], effects[j], weights) + 1e-9
+            added = 0.5 * worth * _weighted_product(effects[i], effects[j], weights) + 1e-9
             system[i, j] = known[i, j] = (1.0 - _FORGETTING) * known[i, j] + added
         system[i, i] += _PRIOR + 1e-4 * known[i, i]
-        system[i, PARAMETERS] = _weighted_product(effects[i], error, weights)
+        system[i, PARAMETERS] = worth * _weighted_product(effects[i], error, weights)
     for i in range(PARAMETERS):  # Gauss-Jordan elimination
         for j in range(PARAMETERS):
             factor = system[j, i] / system[i, i] if j != i else 0.0
