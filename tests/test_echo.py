@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pystoi import stoi
+from scipy import signal
 
 import robaudio
 from robaudio.echo.scene import PERSON_AZIMUTH, TalkingRobot, first_syllable
@@ -199,3 +200,16 @@ def test_a_muted_microphone_stays_silent_and_nothing_fades_into_denormals(refere
     for name, sizes in (*floats(front._chain.canceller), *floats(front._chain.residual)):
         assert np.all((sizes == 0) | (sizes >= np.finfo(np.float32).tiny)), name
         assert np.isfinite(sizes).all(), name
+
+
+def test_the_person_keeps_their_phase_between_the_microphones(reference, parts):
+    echo, person, _ = parts
+    front, heard, cancelled = robaudio.FrontEnd(), echo + person, []
+    for start in range(0, LENGTH, front.hop):
+        front.process(heard[start:][: front.hop], reference[start:][: front.hop])
+        cancelled.append(front._chain.incoming[:2].T.copy())
+    crossed = [
+        signal.csd(*both[SETTLED:].T, nperseg=128)[1][3:32]  # 375 Hz to 4 kHz
+        for both in (person, np.concatenate(cancelled))
+    ]
+    assert np.abs(np.angle(crossed[1] / crossed[0])).mean() < 0.03  # radians
