@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 LIVE_PACKAGES := libportaudio2
 TEST_PACKAGES := $(LIVE_PACKAGES) pulseaudio pulseaudio-utils libasound2-plugins
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint bench bench-quality docs
 
 demo: $(VENV)/installed
 	@sh .ci/system-packages "live audio" $(LIVE_PACKAGES)
@@ -23,9 +23,17 @@ lint: $(VENV)/installed-lint
 
 bench: $(VENV)/installed-bench
 	@sh .ci/system-packages "the live benchmarks" $(TEST_PACKAGES)
+	$(BIN)/python bench/api.py
 	$(BIN)/python bench/command_line.py
 	$(BIN)/python bench/separation_speed.py
 	$(BIN)/python bench/live.py
+
+# make bench-quality SPEECH=folder NOISE=folder; it downloads two recognisers from Hugging Face.
+bench-quality: $(VENV)/installed-bench $(VENV)/installed-bench-quality
+	$(BIN)/python bench/quality.py "$(SPEECH)" "$(NOISE)" --wer whisper wav2vec2
+	$(BIN)/python bench/hearing.py "$(SPEECH)" "$(NOISE)"
+	$(BIN)/python bench/noise_estimate.py "$(SPEECH)" "$(NOISE)"
+	$(BIN)/python bench/echo.py "$(SPEECH)"
 
 docs: $(VENV)/installed
 	$(BIN)/python docs/make_settings.py > docs/settings.md

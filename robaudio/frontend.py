@@ -1,5 +1,6 @@
 """The streaming front end for arrays and files, where adaptation runs in step with the input."""
 
+import dataclasses
 import logging
 import math
 from typing import Any
@@ -64,18 +65,18 @@ class FrontEnd:
         """Forget the stream and start again at time zero. The steering stays."""
         # The first block tells the number of channels. Until then a pair stands in for it, so
         # that a bad rate or weights file is refused here.
-        pair = {"array": None, "channels": None, "echo_channel": None}
-        self._open(Settings(**{**vars(self.settings), **pair}), 2)
+        pair = dataclasses.replace(self.settings, array=None, channels=None, echo_channel=None)
+        self._open(pair, 2)
         self._channels = self._samples_in = self._hops_out = 0
         self._microphones = BOTH
         self._flushed = False
 
     def _open(self, settings: Settings, n_channels: int) -> None:
         self._chain: Chain = new_chain(settings, self.rate, n_channels)
-        self._address = address_of(self._chain)
+        self._address, self._opened_for = address_of(self._chain), (settings, n_channels)
         self.hop, self.latency = int(self._chain.hop), float(self._chain.latency)
         self._hops_per_sample = RATE / (self.rate * self.hop)
-        if self._direction is not None:
+        if self._direction != settings.direction:
             self.steer(self._direction)
 
     def steer(self, azimuth: float | None) -> None:
@@ -116,7 +117,11 @@ class FrontEnd:
         if not self._channels:
             if n_channels > MOST_CHANNELS:
                 raise ValueError(f"audio must be (samples, channels): transpose {block.shape}")
-            self._open(self.settings, n_channels)
+            if self._opened_for != (self.settings, n_channels):
+                self._open(self.settings, n_channels)
+            sizes = abs(block[:RATE])
+            if np.count_nonzero((sizes > 4) & (sizes <= 2**31)) > max(sizes.size // 4, 64):
+                raise ValueError("float samples must be within ±1: scale them, or pass integers")
             self._channels = n_channels
         elif n_channels != self._channels:
             raise ValueError(

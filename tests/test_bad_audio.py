@@ -127,6 +127,12 @@ def test_the_good_channel_carries_on_while_the_other_is_out(suppressor, channel,
     assert quality(scene, audio, after, suppressor=suppressor) > normal - 1
 
 
+def test_the_verdict_on_the_microphones_does_not_flicker(suppressor):
+    time = np.arange(4 * RATE)[:, None] / RATE
+    tones = 0.1 * np.sin(2 * np.pi * time * [440, 1000])
+    assert len(events_of(tones, "device", suppressor=suppressor)) <= 1
+
+
 @pytest.mark.parametrize("spacing", [0.015, 0.085])
 def test_a_healthy_pair_is_never_given_up(suppressor, spacing):
     scene = talker(snr=25, azimuth=80, spacing=spacing)

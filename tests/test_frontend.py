@@ -128,6 +128,12 @@ def test_reset_starts_afresh():
     assert np.array_equal(again.speech, first.speech)
 
 
+def test_steering_before_the_first_block_overrides_the_setting():
+    audio, front = talker().mixture[:40_000], FrontEnd(direction=-60, channels=(0, 1))
+    front.steer(None)
+    assert np.array_equal(front.process(audio).speech, FrontEnd().process(audio).speech)
+
+
 def test_front_ends_in_threads_do_not_disturb_each_other():
     inputs = [talker().mixture, talker().mixture[::-1], talker(snr=15).mixture]
     with ThreadPoolExecutor(3) as pool:
@@ -143,6 +149,7 @@ def test_front_ends_in_threads_do_not_disturb_each_other():
         (np.zeros((2, 900)), RATE, {}, "transpose"),
         (np.zeros((9, 2, 2)), RATE, {}, "samples, channels"),
         (np.zeros((900, 2), np.uint8), RATE, {}, "uint8"),
+        (np.full((900, 2), 3000.0), RATE, {}, "within ±1"),
         (np.zeros((900, 2)), 100, {}, "sample rate"),
         (np.zeros((900, 2)), RATE, {"solvr": "kurtosis"}, "solver"),
     ],

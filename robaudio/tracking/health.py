@@ -12,12 +12,14 @@ BOTH, FIRST_ONLY, SECOND_ONLY, IDENTICAL, SINGLE = range(5)
 
 _BANDS, _BAND_BINS, _FIRST_BIN = 8, 16, 4  # 125 Hz to 4.1 kHz
 _COHERENT_BINS = 16  # below 500 Hz, any real sound is alike at two close microphones
+_FRAMES_TO_CONDEMN, _FRAMES_TO_REVISE = 3, 12  # so that the state cannot flicker
 _DB = 0.2303  # one decibel of power, as a natural logarithm
 _WIDEST_FOR_POLARITY = 0.1  # metres; further apart, a talker to the side looks inverted
 
 
 class Health(Struct):
     state: int
+    dissent: int  # frames in a row whose diagnosis was another state
     microphones: int
     checks_polarity: bool
     frames: int
@@ -120,8 +122,11 @@ def examine(health: Health, spectra: Complexes) -> None:
     health.level_ratio = follow(health.level_ratio, max(-7.0, min(ratio, 7.0)), rate)
     _measure_bands(health, spectra, rate)
     health.frames += 1
-    health.state = _diagnose(health)
-    if health.state == BOTH and abs(coherence) > 0.6 and abs(health.coherence) > 0.5:
+    diagnosis = _diagnose(health)
+    health.dissent = 0 if diagnosis == health.state else health.dissent + 1
+    if health.dissent >= (_FRAMES_TO_CONDEMN if health.state == BOTH else _FRAMES_TO_REVISE):
+        health.state, health.dissent = diagnosis, 0
+    if diagnosis == BOTH and abs(coherence) > 0.6 and abs(health.coherence) > 0.5:
         _match_gains(health, spectra)
 
 
