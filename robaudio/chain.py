@@ -57,7 +57,8 @@ from robaudio.tracking.health import (
 )
 
 # A recogniser prefers left-over noise to damaged speech: its share of the beam is mixed back.
-_BEAM_KEPT = {"learned": 0.25, "subtraction": 0.35, "none": 0.0}
+_BEAM_KEPT = {"learned": 0.33, "subtraction": 0.35, "none": 0.0}
+_CANCELLED_SHARE = 0.8  # of the predictable noise, which is first taken out of that beam
 _UNSTEERED = 1 << 62
 _SILENCE = 1e-16  # a frame's summed power, below which it is digital silence
 
@@ -259,6 +260,7 @@ def _enhance(chain: Chain) -> float:
     for k in range(BINS):
         removed = beam.toward[k] - chain.speech[k]
         chain.noise[k] = ica.projected_noise[k] if paired else removed
+        removed -= scaled(beam.canceller[k] * beam.null[k], _CANCELLED_SHARE)
         chain.speech[k] += scaled(removed, chain.beam_kept * chain.residual.gains[k])
     return probability
 

@@ -109,7 +109,7 @@ class Trainer:
         with torch.no_grad():
             pairs = zip(self.model.parameters(), self.averaged.parameters(), strict=True)
             for weight, average in pairs:
-                weight *= 1 - rate * _WEIGHT_DECAY
+                weight.mul_(1 - rate * _WEIGHT_DECAY)
                 average.lerp_(weight, max(1 / _AVERAGED_STEPS, 10 / (10 + steps)))
         return state
 
