@@ -13,7 +13,7 @@ from robaudio.compiled.structs import Floats
 from robaudio.settings import Settings
 from robaudio.stft import RATE
 
-LEAD_IN = 0.4  # seconds kept from before the start was noticed
+LEAD_IN = 0.7  # seconds kept from before the start was noticed: a faint first word fits
 TAIL = 0.25  # seconds kept of the closing pause
 _CUT_SEARCH = 0.25  # share of an over-long utterance, at its end, in which the cut may fall
 

@@ -22,7 +22,7 @@ def test_each_talker_comes_whole_with_times_and_bearing():
     output, found = enhance(audio, RATE), utterances_of(audio, pause=1)
     assert [each.azimuth for each in found] == pytest.approx([-40, 25], abs=6)
     for utterance, offset in zip(found, (0, len(left) / RATE), strict=True):
-        assert 0.7 < utterance.start - offset < 1.15  # the words last from 1.2 to 10.9 s
+        assert 0.4 < utterance.start - offset < 1.15  # the words last from 1.2 to 10.9 s
         assert 10.9 < utterance.end - offset < 11.5
         span = slice(round(utterance.start * RATE), round(utterance.end * RATE))
         assert np.array_equal(utterance.speech, output[span])
