@@ -118,7 +118,7 @@ class Trainer:
         """Mean losses on the same held-out scenes each time, with the averaged weights."""
         rng, rows = np.random.default_rng(_VALIDATION_SEED), []
         takes = [
-            self._simulate(rng, corpus) for _ in range(int(np.clip(8 * self.plan.minutes, 2, 48)))
+            self._simulate(rng, corpus) for _ in range(int(np.clip(8 * self.plan.minutes, 2, 96)))
         ]
         state = None
         for at in range(0, min(map(len, takes)) - FRAMES + 1, FRAMES):
