@@ -34,10 +34,15 @@ def test_the_cache_is_used_and_notices_an_edited_callee(tmp_path):
     assert [result_and_hits(value) for value in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
 
 
-def test_a_kernel_cannot_allocate():
-    def allocates(n):
+def test_only_a_batch_kernel_may_allocate():
+    @kernel
+    def real_time(n):
         return np.zeros(n)[0]
 
+    @batch_kernel
+    def batch(n):
+        return np.zeros(n)[0]
+
+    assert batch(3) == 0
     with pytest.raises(numba.TypingError):
-        kernel(allocates)(3)
-    assert batch_kernel(allocates)(3) == 0
+        real_time(3)
