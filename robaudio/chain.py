@@ -22,6 +22,7 @@ from robaudio.echo.residual import (
     ignore_echo,
     suppress_residual,
 )
+from robaudio.geometry import MOST_MICROPHONES
 from robaudio.resampling import Resampler, configure_resampler, resample
 from robaudio.separation import online
 from robaudio.separation.beam import Beam, aim, configure_beam, form, learn_noise
@@ -48,7 +49,6 @@ from robaudio.tracking.activity import MICROPHONES_CHANGED, Activity, configure_
 from robaudio.tracking.bearing import Bearing, configure_bearing, track
 from robaudio.tracking.health import (
     BOTH,
-    MOST_MICROPHONES,
     SECOND_ONLY,
     Health,
     configure_health,

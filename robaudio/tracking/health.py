@@ -5,9 +5,9 @@ import math
 from robaudio.compiled.arithmetic import TINY_POWER, follow, log, power, scaled, settling_rate
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
+from robaudio.geometry import MOST_MICROPHONES
 from robaudio.stft import BINS
 
-MOST_MICROPHONES = 8
 BOTH, FIRST_ONLY, SECOND_ONLY, IDENTICAL, SINGLE = range(5)
 
 _BANDS, _BAND_BINS, _FIRST_BIN = 8, 16, 4  # 125 Hz to 4.1 kHz
