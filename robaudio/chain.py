@@ -76,7 +76,6 @@ class Chain(Struct):
     reference_resampler: Resampler
     echo_channel: int  # -1 for none
     hears_reference: bool
-    cancels_echo: bool  # if not, the reference is taken for a ready-made estimate of the echo
     filled: int
     steps: int
     heard_steps: int  # those that were not digital silence
@@ -134,7 +133,6 @@ def new_chain(
     chain.mounting = settings.mounting
     chain.steered = _UNSTEERED if settings.direction is None else round(1000 * settings.direction)
     chain.echo_channel = -1 if microphones.echo_channel is None else microphones.echo_channel
-    chain.cancels_echo = True
     chain.conditions.low_latency = settings.low_latency
     chain.conditions.log_spacing = math.log(np.clip(spacing, 0.012, 0.1) / 0.035)
 
@@ -192,9 +190,8 @@ def _analyse(chain: Chain) -> bool:
     if chain.passes_through:
         analyse(chain.stft, chain.incoming[0], chain.recent_untouched[:], chain.untouched[:])
     if chain.hears_reference:
-        if chain.cancels_echo:
-            lead = np.int64(chain.health.state == SECOND_ONLY)
-            cancel(chain.canceller, chain.incoming[:], chain.reference[0], lead)  # type: ignore[arg-type]
+        lead = np.int64(chain.health.state == SECOND_ONLY)
+        cancel(chain.canceller, chain.incoming[:], chain.reference[0], lead)  # type: ignore[arg-type]
         analyse(chain.stft, chain.reference[0], chain.recent_echo[:], chain.echo_spectrum[:])
         total = 0.0
         for k in range(BINS):

@@ -28,6 +28,12 @@ def tone_delay(signal, times):
     return -np.angle(1j * signal @ np.exp(-2j * np.pi * SLOW_TONE * times)) / (2 * np.pi) % 1
 
 
+def last_reference(chain):
+    """The hop of reference that the canceller was last given."""
+    speaker = chain.canceller.speaker
+    return np.roll(speaker.ring, -speaker.written)[-chain.hop :]
+
+
 class Devices:
     """The output's clock is `drift` faster than the input's. Callbacks are up to `jitter` late."""
 

@@ -15,6 +15,7 @@ _COMPRESSION = 0.3
 _LOST_SPEECH = 1.5  # its weight against left-over noise
 _ERROR_FLOOR = 0.04  # error power that is good enough, beside speech of power 1
 _SEGMENT, _SEGMENT_STEP = 24, 8  # frames; STOI correlates envelopes over 384 ms
+_FALSE_START, _NEAR_SPEECH = 3.0, 16  # its weight, and frames
 _WEIGHTS = {"energy": 1.0, "compressed": 16.0, "envelope": 3.0, "activity": 0.6}
 
 
@@ -55,6 +56,13 @@ def _envelope_error(output_power: Tensor, target_power: Tensor, activity: Tensor
     return ((1 - correlation) * (2 * present - 0.5).clamp(0, 1)).mean()
 
 
+def _activity_error(logits: Tensor, activity: Tensor) -> Tensor:
+    """Cross-entropy, heavier away from any speech: there a mistake is a false start."""
+    near = functional.max_pool1d(activity.T, 2 * _NEAR_SPEECH + 1, 1, _NEAR_SPEECH).T
+    weights = 1 + (_FALSE_START - 1) * (1 - near)
+    return functional.binary_cross_entropy_with_logits(logits, activity, weights)
+
+
 def losses(terms: Tensor, logits: Tensor, spectra: Tensor, activity: Tensor) -> dict[str, Tensor]:
     """The `total` and its parts, for (frames, batch, ...) of the model's outputs and of takes."""
     shares, _ = _tables(terms.device)
@@ -73,7 +81,7 @@ def losses(terms: Tensor, logits: Tensor, spectra: Tensor, activity: Tensor) -> 
         "energy": (error_power.mean(0) + _ERROR_FLOOR).log().mean(),
         "compressed": (magnitude + 0.25 * phase).mean(),
         "envelope": _envelope_error(output_power, target_power, activity),
-        "activity": functional.binary_cross_entropy_with_logits(logits, activity),
+        "activity": _activity_error(logits, activity),
     }
     total = torch.stack([_WEIGHTS[name] * part for name, part in parts.items()]).sum()
     return {"total": total, **parts}

@@ -30,9 +30,9 @@ class Setup:
 class TrainingScene:
     """Speech has unit power while it lasts."""
 
-    mixture: Floats  # (samples, 2), with the echo canceller's leavings
+    mixture: Floats  # (samples, 2)
     target: Floats
-    echo_estimate: Floats
+    reference: Floats  # what the robot's loudspeaker plays
     direction: float | None
 
 
@@ -77,7 +77,7 @@ class _Stage:
         height = distance * self.rng.uniform(-0.1, 0.3)
         return self.room.response(self.rng, self.positions, distance, azimuth, height)
 
-    def talker(self, azimuth: float, moves: bool) -> tuple[Floats, Floats]:
+    def talker(self, azimuth: float, moves: bool, stray: bool = False) -> tuple[Floats, Floats]:
         """What the pair hears of a talker, and the target. Walking is a series of small jumps."""
         rng = self.rng
         dry = sources.voice(rng, self.corpus.speech, self.length)
@@ -88,7 +88,7 @@ class _Stage:
         if n_places == 2 and rng.random() < 0.5:  # somebody else takes over
             other = sources.voice(rng, self.corpus.speech, self.length - cuts[1])
             dry[cuts[1] :] = other * decibels(rng, -6, 6)
-        spoken = sources.with_pauses(rng, dry)
+        spoken = sources.with_pauses(rng, dry, stray)
         heard, stride = np.zeros((self.length, 3), np.float32), rng.uniform(-15, 15)
         for start, stop in itertools.pairwise(cuts):
             response = self.response(distance, azimuth)
@@ -118,6 +118,8 @@ class _Stage:
             sound = sources.steady_noise(rng, length)
             sound *= np.exp(rng.choice([0, 0.3]) * sources.wander(rng, length, rng.uniform(0.2, 3)))
             return self.far([looped(rng, sound, length) for _ in range(3)])
+        if kind < 0.46:
+            return self.far([sources.music(rng, self.corpus.speech, length)])
         return self.far(sources.recorded_noise(rng, self.corpus.noise, length, 3))
 
     def _murmur(self, talkers: int, length: int) -> Floats:
@@ -125,21 +127,26 @@ class _Stage:
         voices = sum(looped(rng, speech.pick(rng), length) for _ in range(talkers))
         return sources.recolour(rng, np.asarray(voices), 100, 0.15)
 
-    def noise(self, azimuth: float) -> Floats:
-        """At unit power, apart from any knocks."""
-        rng, length, kind = self.rng, self.length + _WARM_UP, self.rng.random()
+    def noise(self, azimuth: float, lures: bool) -> Floats:
+        """At unit power, apart from any knocks. What `lures` is near, and may pass for a talker."""
+        rng, length = self.rng, self.length + _WARM_UP
+        kind = rng.uniform(0, 0.42 if lures else 1)
         noise = self.ambience()
         if self.setup.own_noise:
             return unit(self._own_noise() + noise * decibels(rng, -45, -8))
-        if kind < 0.25:  # an appliance or a loudspeaker
-            (sound,) = sources.recorded_noise(rng, self.corpus.noise, length)
+        if kind < 0.31:  # an appliance or a loudspeaker
+            if kind < 0.09:
+                sound = sources.music(rng, self.corpus.speech, length)
+            else:
+                (sound,) = sources.recorded_noise(rng, self.corpus.noise, length)
             place = self.elsewhere(azimuth, rng.choice([0, 0.5], p=[0.15, 0.85]))
             point = self.near(sound, rng.uniform(0.5, 2.5), place)
             noise = point + noise * decibels(rng, -25, -3)
-        elif kind < 0.34:  # the robot's own
-            point = self.near(sources.machine(rng, length), rng.uniform(0.08, 0.5), self.azimuth())
-            noise = point + noise * decibels(rng, -25, 5)
-        elif kind < 0.44:
+        elif kind < 0.40:  # the robot's own
+            distance = log_uniform(rng, 0.08, 1.5)
+            point = self.near(sources.machine(rng, length), distance, self.azimuth())
+            noise = point + noise * decibels(rng, -35, 3)
+        elif kind < 0.49:
             noise += self.ambience() * decibels(rng, -10, 0)
         if rng.random() < 0.04:  # mains hum, the same on both channels
             phase = 2 * np.pi * rng.choice([50, 60]) * np.arange(self.length) / RATE
@@ -160,35 +167,30 @@ class _Stage:
         return self.near(sound, rng.uniform(0.08, 0.5), self.azimuth())
 
     def echo(self) -> tuple[Floats, Floats]:
-        """What an echo canceller leaves of the robot's voice, and its estimate of that echo."""
+        """The robot's voice at the microphones, and its reference. It talks from the start."""
         rng = self.rng
-        played = sources.with_pauses(rng, sources.voice(rng, self.corpus.speech, self.length))
-        path = self.response(rng.uniform(0.1, 0.4), self.azimuth())
-        path /= np.linalg.norm(path[:, 0])
-        limit = np.abs(played).max() * rng.uniform(0.2, 1) + 1e-9
-        distortion = play(played - played.clip(-limit, limit), path) * decibels(rng, -20, 0)
-        error_path = self.room.tail(rng, self.positions)
-        unmodelled = rng.choice([0, int(rng.integers(RATE // 10, RATE // 4))])
-        error_path[:unmodelled] *= rng.uniform(0.1, 1)
-        error_path += rng.uniform(-1, 1) * np.resize(path, error_path.shape)
-        mismatch = play(played, error_path) * decibels(rng, -35, -15)
-        mismatch *= np.exp(0.5 * sources.wander(rng, self.length, 2.0))[:, None]
-        loudness = decibels(rng, 0, 24)
-        estimate = play(loudness * played, path[:, :1])[:, 0]
-        return (loudness * (distortion + mismatch)).astype(np.float32), estimate
+        spoken = sources.with_pauses(rng, sources.voice(rng, self.corpus.speech, self.length))
+        reference = np.roll(spoken, -np.argmax(spoken != 0))
+        limit = np.abs(reference).max() * rng.uniform(0.2, 1) + 1e-9
+        lopsided = 1.0 if rng.random() < 0.6 else rng.uniform(1, 2)  # beyond the canceller's model
+        played = np.pad(reference.clip(-limit * lopsided, limit), (rng.integers(RATE // 4), 0))
+        heard = play(played[: self.length], self.response(rng.uniform(0.1, 0.5), self.azimuth()))
+        return unit(heard) * decibels(rng, 3, 24), reference
 
 
 def random_scene(rng: Rng, corpus: Corpus, setup: Setup, unspoken: float) -> TrainingScene:
     """`unspoken` is the chance that nobody speaks."""
     length = HOP * round(rng.uniform(8, 15) * RATE / HOP)
     stage, kind = _Stage(rng, corpus, setup, length), rng.random()
-    steered, echoes = kind < 0.13 and setup.microphones == 2, kind > 0.92
+    steered, echoes = kind < 0.12 and setup.microphones == 2, kind > 0.88
     azimuth = stage.azimuth()
-    mixture, target = stage.talker(azimuth, moves=not steered and rng.random() < 0.25)
+    moves, stray = not steered and rng.random() < 0.25, rng.random() < (0.5 if echoes else 0.12)
+    mixture, target = stage.talker(azimuth, moves, stray)
     if not steered and rng.random() < 0.03:  # with no direction given, both voices are wanted
         other, others_target = stage.talker(stage.azimuth(), moves=False)
         mixture, target = 0.7 * (mixture + other), 0.7 * (target + others_target)
-    if rng.random() < max(unspoken, 0.15 * echoes):
+    silent = rng.random() < unspoken
+    if silent:
         mixture, target = 0 * mixture, 0 * target
 
     rival = steered and rng.random() < 0.8
@@ -196,14 +198,15 @@ def random_scene(rng: Rng, corpus: Corpus, setup: Setup, unspoken: float) -> Tra
         other, _ = stage.talker(stage.elsewhere(azimuth, 0.45), moves=False)
         mixture = mixture + other * decibels(rng, -5, 3)
     quiet = rng.random() < (0.7 if rival or echoes else 0.15)
-    mixture = mixture + stage.noise(azimuth) * decibels(rng, *((-40, -12) if quiet else (-12, 5)))
-    echo_estimate = np.zeros(length, np.float32)
+    noise = stage.noise(azimuth, lures=silent and rng.random() < 0.7)
+    mixture = mixture + noise * decibels(rng, *((-40, -12) if quiet else (-12, 5)))
+    reference = np.zeros(length, np.float32)
     if echoes:
-        residue, echo_estimate = stage.echo()
-        mixture += residue
+        echo, reference = stage.echo()
+        mixture += echo
     mixture += rng.standard_normal(mixture.shape, np.float32) * decibels(rng, -55, -32)
     direction = azimuth + rng.normal(0, 3) if steered else None
-    return TrainingScene(mixture, target, echo_estimate, direction)
+    return TrainingScene(mixture, target, reference, direction)
 
 
 def mismatch_filter(rng: Rng) -> tuple[np.ndarray, np.ndarray]:

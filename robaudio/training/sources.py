@@ -1,7 +1,7 @@
-"""Dry sounds for training: voices and noises, varied, and synthetic machines."""
+"""Dry sounds for training: voices and noises, varied, and synthetic machines and music."""
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage, signal
 
 from robaudio.compiled.structs import Floats
 from robaudio.resampling import resample_array
@@ -10,6 +10,9 @@ from robaudio.stft import RATE
 from robaudio.training.corpus import Pool
 
 Rng = np.random.Generator
+
+_CYCLE = 2048  # samples in one period of a tone's waveform
+_MAJOR_SCALE = np.array([-5, -3, -1, 0, 2, 4, 5, 7, 9])  # semitones from the key note
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:
@@ -56,9 +59,9 @@ def voice(rng: Rng, speech: Pool, length: int) -> Floats:
     return recolour(rng, sound, corner, rng.choice([0.1, 0.35]))
 
 
-def with_pauses(rng: Rng, sound: Floats) -> Floats:
-    """Silence before, after and perhaps between: whole sentences, or stray words."""
-    gate, stray = np.zeros(len(sound), np.float32), rng.random() < 0.12
+def with_pauses(rng: Rng, sound: Floats, stray: bool = False) -> Floats:
+    """Silence before, after and perhaps between: whole sentences, or `stray` words."""
+    gate = np.zeros(len(sound), np.float32)
     start = 0 if rng.random() < 0.25 else round(rng.uniform(0.2, 3.0 if stray else 1.8) * RATE)
     while start < len(sound):
         spoken = round((rng.uniform(0.4, 1.5) if stray else rng.uniform(3, 16)) * RATE)
@@ -89,21 +92,69 @@ def steady_noise(rng: Rng, length: int) -> Floats:
     return unit(signal.oaconvolve(white, taps.astype(np.float32), "valid"))
 
 
+def _tone(rng: Rng, pitches: Floats, roughness: float, slope: float) -> Floats:
+    """Harmonics of a pitch in Hz that fall by `slope`, each weakened by up to `roughness` dB."""
+    harmonics = np.arange(1, max(int(7800 / pitches.max()), 1) + 1)
+    sizes = 10 ** (rng.uniform(-roughness, 0, len(harmonics)) / 20) * harmonics**-slope
+    cycle = np.fft.irfft([0, *(sizes * np.exp(7j * rng.random(len(harmonics))))], _CYCLE)
+    phase = np.cumsum(pitches, dtype=float) / RATE % 1
+    return unit(np.interp(phase * _CYCLE, np.arange(_CYCLE + 1), [*cycle, cycle[0]]))
+
+
 def machine(rng: Rng, length: int) -> Floats:
     """A fan (steady harmonics over a rush of air) or a servo (a whine that glides and stops)."""
-    servo = rng.random() < 0.5
-    pitch = log_uniform(rng, 150, 2500) if servo else log_uniform(rng, 45, 500)
+    servo = rng.random() < 0.65
+    pitch = log_uniform(rng, 90, rng.choice([500, 2500])) if servo else log_uniform(rng, 45, 500)
     glide = rng.uniform(0.02, 0.25) if servo else rng.uniform(0, 0.01)
     pitches = pitch * np.exp(glide * wander(rng, length, rng.uniform(0.3, 2)))
-    phase = (2 * np.pi * (np.cumsum(pitches, dtype=float) / RATE % 1)).astype(np.float32)
-    tones, slope = np.zeros(length, np.float32), rng.uniform(0, 1.5)
-    for harmonic in range(1, min(20, int(7800 / pitches.max())) + 1):
-        strength = decibels(rng, -20, 0) * float(harmonic**-slope)
-        tones += strength * np.sin(harmonic * phase + rng.uniform(0, 7))
-    sound = unit(tones) + decibels(rng, -20, 10) * steady_noise(rng, length)
+    tones = _tone(rng, pitches, 20, rng.uniform(0, 1.5))
+    if rng.random() < 0.5:  # the housing's resonances
+        tones = recolour(rng, tones, log_uniform(rng, 60, 600), 0.5)
+    sound = tones + decibels(rng, -25, 8) * steady_noise(rng, length)
     if servo:
         sound *= np.clip(8 * wander(rng, length, rng.uniform(0.4, 2)), 0.02, 1)
     return unit(sound)
+
+
+def _melody(rng: Rng, length: int, key: float, beat: int, sung: bool = False) -> Floats:
+    """Notes on a scale about `key` Hz, each some beats of `beat` samples long."""
+    held = beat * rng.choice([1, 2, 3, 4, 6], length // beat + 1, p=[0.35, 0.35, 0.1, 0.15, 0.05])
+    starts = np.cumsum(held) - held
+    note = np.repeat(np.arange(len(held)), held)[:length]
+    degrees = np.cumsum(rng.integers(-2, 3, len(held))) % len(_MAJOR_SCALE)
+    glide = round(RATE * rng.uniform(0.002, 0.12 if sung else 0.04))
+    semitones = ndimage.uniform_filter1d(_MAJOR_SCALE[degrees][note].astype(np.float32), glide)
+    since = (np.arange(length) - starts[note]) / RATE
+    vibrato = np.sin(2 * np.pi * rng.uniform(4.5, 7) * since) * np.minimum(3 * since, 1)
+    semitones += rng.choice([0, rng.uniform(0.1, 0.6)]) * vibrato
+    semitones += (0.2 if sung else 0.03) * wander(rng, length, 0.08)
+    decay = 0.0 if sung or rng.random() < 0.5 else rng.uniform(1, 10)
+    loudness = (rng.uniform(0.4, 1, len(held)) * (rng.random(len(held)) > 0.15))[note]
+    envelope = ndimage.uniform_filter1d(loudness * np.exp(-decay * since), glide)
+    timbre = (3, 0.0) if sung else (15, rng.uniform(0.3, 2))
+    return unit(_tone(rng, key * 2 ** (semitones / 12), *timbre) * envelope)
+
+
+def _sing(rng: Rng, words: Floats, melody: Floats) -> Floats:
+    """A vocoder: the melody, shaped by the formants of the words, which are drawn out."""
+    breath = rng.standard_normal(len(melody), np.float32) * decibels(rng, -30, -12)
+    carrier, spoken = (signal.stft(sound, nperseg=512)[2] for sound in (melody + breath, words))
+    frames = np.linspace(0, spoken.shape[1] - 1, carrier.shape[1]).round().astype(int)
+    formants = ndimage.gaussian_filter(abs(spoken[:, frames]) ** 2, (3, 1)) ** 0.45
+    return unit(signal.istft(carrier * formants)[1][: len(melody)])
+
+
+def music(rng: Rng, speech: Pool, length: int) -> Floats:
+    """A lead over a bass and a second part. A singer is never alone: that would be a talker."""
+    key, beat = log_uniform(rng, 120, 400), round(RATE * rng.uniform(0.13, 0.33))
+    sung = rng.random() < 0.55
+    lead = _melody(rng, length, key, beat, sung)
+    if sung:
+        lead = _sing(rng, voice(rng, speech, round(length / rng.uniform(1.3, 3.5))), lead)
+    band = sum(_melody(rng, length, key * octave, beat) for octave in (0.5, rng.choice([1, 2])))
+    drum = np.exp(-(np.arange(length) % (2 * beat)) / (RATE * rng.uniform(0.01, 0.08)))
+    band = unit(band + unit(drum * steady_noise(rng, length)) * decibels(rng, -20, 3))
+    return recolour(rng, lead + band * decibels(rng, -12 if sung else -25, 2), 90, 0.4)
 
 
 def knocks(rng: Rng, length: int) -> Floats:

@@ -28,6 +28,7 @@ BEAM, NULL, CANCELLED_NOISE, ICA_NOISE, TARGET = range(5)
 _FIRST_BIN_OF_CELL = np.cumsum(BINS_IN_CELL) - BINS_IN_CELL
 _LEVEL = 0.02  # of speech at the microphones
 _LONG_TAKE_SCENES = 6  # over a minute without a reset
+_ECHO_SEARCH = 50  # frames in which the robot's voice passes, and nothing tells it from a person's
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,13 @@ def _record(
     bins: Integers,
     take: tuple[Floats, Floats, Floats],
 ) -> None:
-    mixture, echo_estimate, target = audio
+    mixture, reference, target = audio
     inputs, spectra, activity = take
     beam, projected = chain.beam, chain.ica.projected_noise
     for frame in range(len(inputs)):
         for k in range(BINS):  # the step refits the canceller after using it
             recorder.canceller[k] = beam.canceller[k]
-        push(chain, mixture, echo_estimate, frame * HOP)
+        push(chain, mixture, reference, frame * HOP)
         step(chain, recorder.hop)
         adapt(chain)
         analyse(chain.stft, target[frame * HOP :], recorder.recent_target[:], recorder.target[:])
@@ -93,7 +94,6 @@ def _record(
 def _training_chain(setup: Setup, weights: Mapping[str, Floats]) -> Chain:
     settings = Settings(spacing=setup.spacing, mode="listen")
     chain = new_chain(settings, RATE, setup.microphones, weights=weights)
-    chain.cancels_echo = False
     if setup.low_latency:  # one of the states that take turns: the same window, every 16 ms
         chain.stft.analysis[:] = windows(FRAME, LOW_LATENCY_HOP)[0]
         chain.conditions.low_latency = True
@@ -107,13 +107,13 @@ def random_take(
     if tuning and not setup.own_noise:
         recorder.imitates, weights = True, tuning.original
     chain, mismatch = _training_chain(setup, weights), mismatch_filter(rng)
-    n_scenes, unspoken = (_LONG_TAKE_SCENES, 0.35) if rng.random() < 0.05 else (1, 0.06)
+    n_scenes, unspoken = (_LONG_TAKE_SCENES, 0.35) if rng.random() < 0.05 else (1, 0.1)
     parts = []
     for index in range(n_scenes):
         scene, level = random_scene(rng, corpus, setup, unspoken), _LEVEL * decibels(rng, -6, 6)
-        mixture, echo_estimate, target = (
+        mixture, reference, target = (
             np.ascontiguousarray(level * sound, np.float32)
-            for sound in (scene.mixture, scene.echo_estimate, scene.target)
+            for sound in (scene.mixture, scene.reference, scene.target)
         )
         mixture[:, 1] = signal.lfilter(*mismatch, mixture[:, 1])
         if index and scene.direction is None and rng.random() < 0.06:
@@ -127,11 +127,10 @@ def random_take(
         bins = _FIRST_BIN_OF_CELL + rng.integers(0, 4, (frames, CELLS)) % BINS_IN_CELL
         inputs = np.empty((frames, BANDS, BAND_INPUTS), np.float32)
         spectra = np.empty((frames, 5, 2, CELLS), np.float32)
-        _record(
-            chain, recorder, (mixture, echo_estimate, target), bins, (inputs, spectra, activity)
-        )
+        _record(chain, recorder, (mixture, reference, target), bins, (inputs, spectra, activity))
         spectra /= level * math.sqrt(FRAME / 2)
-        parts.append((inputs, spectra, activity))
+        kept = slice(_ECHO_SEARCH if reference.any() else 0, None)
+        parts.append((inputs[kept], spectra[kept], activity[kept]))
     return Take(*(_to_half(np.concatenate(column)) for column in zip(*parts, strict=True)))
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from simulated_devices import RATE, Devices, tone_delay, tones, worst_click
+from simulated_devices import RATE, Devices, last_reference, tone_delay, tones, worst_click
 
 from robaudio.live.guard import CEILING
 
@@ -89,7 +89,6 @@ def test_speech_a_steady_tone_and_a_ramp_are_not_taken_for_a_howl(speech):
 @pytest.mark.parametrize("drift", [1e-4, -1e-4])
 def test_the_reference_stays_just_ahead_of_what_the_loudspeaker_fetches(drift):
     devices, leads = Devices(drift, output_rate=48000, lane="reference"), []
-    devices.driven.chain.cancels_echo = False  # which would overwrite the reference
     timeline = devices.output.blocks.reshape(-1)
     for _ in range(2):
         devices.run(240)
@@ -98,7 +97,7 @@ def test_the_reference_stays_just_ahead_of_what_the_loudspeaker_fetches(drift):
         seen, start = [], devices.periods * 0.016
         for _ in range(16):
             devices.run(0.016)
-            seen.append(devices.driven.chain.reference[0].copy())
+            seen.append(last_reference(devices.driven.chain))
         leads.append(click / 48000 / (1 + drift) - start - np.concatenate(seen).argmax() / RATE)
     # With the devices' own delays added, an echo follows its reference by 0 to 300 ms.
     assert min(leads) > 0

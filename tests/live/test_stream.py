@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 import soundfile
-from simulated_devices import tones, worst_click
+from simulated_devices import last_reference, tones, worst_click
 from virtual_audio import onset, virtual_audio, wait_until
 
 import robaudio
@@ -198,7 +198,6 @@ def test_what_is_played_reaches_the_chain_shortly_before_its_echo(audio, through
     wiring = {"speaker": "microphone_feed", "echo_sink": through_sink}
     with robaudio.listen("microphone", **wiring, **PLAIN) as stream:
         chain, sound = stream._rig.chain, hiss(5)[:, :1]
-        chain.cancels_echo = False  # which would overwrite the reference
         read_for(stream, 0.6)
         if through_sink:
             audio.play(sound, "robaudio_speaker")
@@ -207,7 +206,7 @@ def test_what_is_played_reaches_the_chain_shortly_before_its_echo(audio, through
         chunks = read_for(stream, 1.5)
     chunks += stream
     # The end of the chain's last whole hop of reference, and of what it heard one hop before.
-    reference, heard, played = chain.reference[0, -128:], joined(chunks)[-128:], sound[:, 0]
+    reference, heard, played = last_reference(chain)[-128:], joined(chunks)[-128:], sound[:, 0]
     places = [np.correlate(played, piece).argmax() for piece in (reference, heard)]
     assert np.corrcoef(played[places[0] :][:128], reference)[0, 1] > 0.5
     assert 0 < (places[0] - chain.hop - places[1]) / RATE < 0.3

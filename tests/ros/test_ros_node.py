@@ -285,6 +285,28 @@ class TestWithWhisperRosMessages:
         assert "Traceback" not in node.log
 
 
+def test_the_echo_of_what_it_plays_is_cancelled_and_starts_no_speech(world, speech):
+    settings = parameters(device="microphone", speaker="microphone_feed", buffer=0.1, gain=0)
+    with (
+        world.robot.node("--ros-args", *settings, audio_package="mgonzs13") as node,
+        world.robot.probe(audio_package="mgonzs13") as probe,
+    ):
+        probe.subscribe("std_msgs.msg.Header", "speech_start")
+        probe.subscribe(STAMPED, "audio")
+        started(node), probe.next("audio")
+        voice, played = np.rint(32767 * speech[: 7 * RATE]).astype(int), time.time()
+        info = {"format": 8, "channels": 1, "rate": RATE}
+        audio = {"audio_data": {"int16_data": voice.tolist()}, "info": info}
+        room = world.audio.play(np.random.default_rng(0).normal(0, 1e-3, (9 * RATE, 2)))
+        probe.publish(STAMPED, "play", {"audio": audio})
+        room.wait()
+        late = [m for m in probe.heard["audio"] if 4 < seconds(m["header"]) - played < 7]
+        assert probe.heard["speech_start"] == []
+    opening = [m for m in probe.heard["audio"] if 0 < seconds(m["header"]) - played < 2]
+    assert np.abs(pcm(opening)).max() > 0.1 * voice.std(), "the echo passes until it is found"
+    assert pcm(late).std() < 0.03 * voice[4 * RATE :].std()
+
+
 def test_ros_drivers_messages_tell_a_late_subscriber_their_format(world, speech):
     kind, info = "audio_common_msgs.msg.AudioDataStamped", "audio_common_msgs.msg.AudioInfo"
     settings = parameters(device="microphone", suppressor="none", gain=0, frame_id="head")
