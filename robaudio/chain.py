@@ -150,7 +150,7 @@ def new_chain(
     default_gain = "auto" if live else 0.0
     configure_gain(chain.gain, default_gain if settings.gain is None else settings.gain)
     if chain.learned:
-        install_weights(chain.network.weights, weights or load_weights(settings.weights))
+        install_weights(chain.network, weights or load_weights(settings.weights))
     return chain
 
 

@@ -6,8 +6,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, register_jitable
 
+from robaudio.compiled.arithmetic import single
 from robaudio.compiled.jit import inline
-from robaudio.compiled.structs import Floats
+from robaudio.compiled.structs import Floats, Shorts
 
 _WIDTH = 8  # floats in a vector; LLVM splits it in two for NEON
 _TILE_ROWS = 4
@@ -76,12 +77,15 @@ def add_product(inputs: Floats, weights: Floats, outputs: Floats) -> None:
 
 
 @inline
-def add_vector_product(inputs: Floats, weights: Floats, outputs: Floats) -> None:
-    """outputs (n) += inputs (k) @ weights (k, n); k is a multiple of 4."""
+def add_vector_product(inputs: Floats, weights: Shorts, step: float, outputs: Floats) -> None:
+    """outputs (n) += step · inputs (k) @ weights (k, n); k is a multiple of 4.
+
+    Each weight is used once, so fetching it is the whole cost: 16 bits halve that.
+    """
     for group in range(weights.shape[0] // 4):
         k = 4 * group
-        a, b, c, d = inputs[k], inputs[k + 1], inputs[k + 2], inputs[k + 3]
+        a, b = step * inputs[k], step * inputs[k + 1]
+        c, d = step * inputs[k + 2], step * inputs[k + 3]
         for n in range(weights.shape[1]):
-            outputs[n] += (
-                a * weights[k, n] + b * weights[k + 1, n] + c * weights[k + 2, n]
-            ) + d * weights[k + 3, n]
+            first = a * single(weights[k, n]) + b * single(weights[k + 1, n])
+            outputs[n] += first + c * single(weights[k + 2, n]) + d * single(weights[k + 3, n])

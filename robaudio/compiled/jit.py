@@ -13,11 +13,13 @@ import numba
 import numpy as np
 from numba.core import (
     caching,
+    ccallback,
     codegen,
     compiler,
     compiler_machinery,
     ir,
     registry,
+    runtime,
     types,
     untyped_passes,
 )
@@ -61,9 +63,21 @@ class _Cache(caching.FunctionCache):
         super().__init__(function)
         self._cache_file._source_stamp = source_digest(Path(function.__code__.co_filename))
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole compiler, though the code needs only its runtime."""
+        runtime.rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs time at the next start, no more
             super().save_overload(signature, data)
+
+
+def _cache_for(function: Callable[..., Any]) -> Any:
+    try:
+        return _Cache(function)
+    except RuntimeError:  # no writable cache folder: compile at each start
+        return caching.NullCache()
 
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
@@ -100,6 +114,9 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
         pass
 
     def _finalize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"  # or numba copies the module to do just that
         self._finalized = True
 
 
@@ -122,14 +139,13 @@ class _Entry(registry.CPUDispatcher):
     """A kernel as Python calls it. Other kernels see its link-only twin instead."""
 
     def __init__(self, function: Callable[..., Any], real_time: bool) -> None:
-        self.callee = _callee(function, real_time)
+        self.callee = _callee(function, real_time, forceinline=False)  # or it is inherited
         super().__init__(
             function,
             targetoptions={"nopython": True, "_nrt": not real_time, **_OPTIONS},
             pipeline_class=_compiler(real_time, link_only=False),
         )
-        with contextlib.suppress(RuntimeError):  # no writable cache folder: compile at each start
-            self._cache = _Cache(function)
+        self._cache = _cache_for(function)
 
     @property
     def _numba_type_(self) -> Any:
@@ -163,3 +179,15 @@ def inline(function: Function) -> Function:
 def batch_kernel(function: Function) -> Function:
     """Compile for whole-signal work: no GIL, but it may allocate, and literals are float64."""
     return cast(Function, _Entry(function, real_time=False))
+
+
+def c_function_code(
+    function: Callable[..., Any], arguments: tuple[Any, ...], result: Any
+) -> tuple[str, bytes]:
+    """The symbol and LLVM bitcode of a C function, for a process that has not loaded numba."""
+    compiled = ccallback.CFunc(
+        function, (arguments, result), {}, {"error_model": "numpy", "_nrt": False}
+    )
+    compiled._cache = _cache_for(function)
+    compiled.compile()
+    return compiled.native_name, compiled._library._get_module_for_linking().as_bitcode()

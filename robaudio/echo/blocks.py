@@ -23,6 +23,9 @@ class Transform(Struct):
     frame: Floats = array(FRAME)
     bins: Complexes = array(BINS + 1)
     axes: Integers = array(1)
+    # Four transforms in one call fill a vector, and cost little more than one.
+    four_frames: Floats = array(4, FRAME)
+    four_bins: Complexes = array(4, BINS + 1)
 
 
 @intrinsic
@@ -40,20 +43,45 @@ def stay_out_of_line(_: Any) -> Any:
 
 
 @kernel
+def split(bins: Complexes, spectrum: Floats) -> None:
+    stay_out_of_line()
+    for k in range(BINS + 1):
+        spectrum[0, k], spectrum[1, k] = bins[k].real, bins[k].imag
+
+
+@kernel
+def join(spectrum: Floats, bins: Complexes) -> None:
+    stay_out_of_line()
+    for k in range(BINS + 1):
+        bins[k] = complex(spectrum[0, k], spectrum[1, k])
+
+
+@kernel
+def forward(transform: Transform, frames: Floats, bins: Complexes) -> None:
+    """One transform, or one for each row."""
+    transform.axes[0] = frames.ndim - 1
+    r2c(frames, bins, transform.axes[:], True, np.float64(1), 1)
+
+
+@kernel
+def backward(transform: Transform, bins: Complexes, frames: Floats) -> None:
+    transform.axes[0] = frames.ndim - 1
+    c2r(bins, frames, transform.axes[:], False, np.float64(1) / FRAME, 1)
+
+
+@kernel
 def to_spectrum(transform: Transform, frame: Floats, spectrum: Floats) -> None:
     stay_out_of_line()
-    r2c(frame, transform.bins[:], transform.axes[:], True, np.float64(1), 1)
-    for k in range(BINS + 1):
-        spectrum[0, k], spectrum[1, k] = transform.bins[k].real, transform.bins[k].imag
+    forward(transform, frame, transform.bins[:])
+    split(transform.bins[:], spectrum)
 
 
 @kernel
 def to_frame(transform: Transform, spectrum: Floats) -> None:
     """Into `transform.frame`."""
     stay_out_of_line()
-    for k in range(BINS + 1):
-        transform.bins[k] = complex(spectrum[0, k], spectrum[1, k])
-    c2r(transform.bins[:], transform.frame[:], transform.axes[:], False, np.float64(1) / FRAME, 1)
+    join(spectrum, transform.bins[:])
+    backward(transform, transform.bins[:], transform.frame[:])
 
 
 @kernel

@@ -13,10 +13,12 @@ from robaudio.echo.blocks import (
     LINES,
     Transform,
     add_filtered,
+    backward,
     clear,
+    forward,
+    join,
+    split,
     stay_out_of_line,
-    to_frame,
-    to_spectrum,
 )
 
 PARTITIONS = 24  # 384 ms
@@ -116,11 +118,14 @@ def learn_path(path: Path, transform: Transform, microphones: int, lead: int) ->
             _correct(played, path.errors[m], path.steps[:], path.responses[m, p])
     # A partition must stay one block long. That takes two transforms, so later ones take turns.
     path.turn = path.turn % (PARTITIONS - 1) + 1
-    for p in range(0, path.turn + 1, path.turn):
-        for m in range(microphones):
-            to_frame(transform, path.responses[m, p])
-            clear(transform.frame[BLOCK:])
-            to_spectrum(transform, transform.frame[:], path.responses[m, p])
+    for row in range(4):
+        join(path.responses[row % 2, row // 2 * path.turn], transform.four_bins[row])
+    backward(transform, transform.four_bins[:], transform.four_frames[:])
+    for row in range(4):
+        clear(transform.four_frames[row][BLOCK:])
+    forward(transform, transform.four_frames[:], transform.four_bins[:])
+    for row in range(4):
+        split(transform.four_bins[row], path.responses[row % 2, row // 2 * path.turn])
 
 
 @kernel

@@ -16,9 +16,10 @@ from robaudio.echo.blocks import (
     LINES,
     Transform,
     copy,
+    forward,
+    split,
     stay_out_of_line,
     to_frame,
-    to_spectrum,
 )
 from robaudio.stft import FRAME
 
@@ -49,13 +50,9 @@ def configure_search(search: Search) -> None:
 
 
 @kernel
-def _whiten(search: Search, transform: Transform, signal: int, phases: Floats) -> None:
+def _whiten(search: Search, signal: int, phases: Floats) -> None:
     stay_out_of_line()
-    frame, spectrum, total = search.frames[signal], search.spectra[signal], 0.0
-    for n in range(FRAME):
-        transform.frame[n] = frame[n] * search.window[n]
-    copy(frame[BLOCK:], frame)
-    to_spectrum(transform, transform.frame[:], spectrum)
+    spectrum, total = search.spectra[signal], 0.0
     for b in range(_BINS):
         real, imag = spectrum[0, _FIRST_BIN + b], spectrum[1, _FIRST_BIN + b]
         size = real * real + imag * imag + TINY_POWER
@@ -83,8 +80,15 @@ def listen(search: Search, transform: Transform) -> None:
     """Take in the block that has been put in the second half of `frames`."""
     search.newest = (search.newest + LAGS - 1) % LAGS
     for signal in range(3):
+        frame = search.frames[signal]
+        for n in range(FRAME):
+            transform.four_frames[signal, n] = frame[n] * search.window[n]
+        copy(frame[BLOCK:], frame)
+    forward(transform, transform.four_frames[:], transform.four_bins[:])
+    for signal in range(3):
+        split(transform.four_bins[signal], search.spectra[signal])
         phases = search.played[search.newest] if signal == REFERENCE else search.phases[signal]
-        _whiten(search, transform, signal, phases)
+        _whiten(search, signal, phases)
     search.played_powers[search.newest] = search.powers[REFERENCE]
     most = 0.0
     for lag in range(LAGS):

@@ -5,7 +5,6 @@ samples where they want them played, and the callback plays whatever is there an
 itself. Late audio therefore never queues up.
 """
 
-import contextlib
 import functools
 import math
 import mmap
@@ -15,10 +14,10 @@ import weakref
 from typing import Any
 
 import numpy as np
-from numba.core import ccallback, types
+from numba.core import types
 
 from robaudio.compiled.atomics import store_release
-from robaudio.compiled.jit import _Cache, inline, kernel
+from robaudio.compiled.jit import c_function_code, inline, kernel
 from robaudio.compiled.structs import Floats, Struct, address_of, array, pointer_cast
 from robaudio.live.ring import MOST_SLOTS, Ring, publish
 from robaudio.live.system import now, ring_bell
@@ -193,12 +192,7 @@ def _callback(captured: Any, wanted: Any, _size: int, _times: int, flags: int, a
 
 @functools.cache
 def callback_code() -> tuple[str, bytes]:
-    """The compiled callback's symbol and LLVM bitcode, for a process that has not loaded numba."""
+    """The compiled callback's symbol and bitcode, for a device's process."""
     samples = types.CPointer(types.float32)
     arguments = samples, samples, types.ulong, types.uintp, types.ulong, types.intp
-    options = {"error_model": "numpy", "_nrt": False}
-    callback = ccallback.CFunc(_callback, (arguments, types.intc), {}, options)
-    with contextlib.suppress(RuntimeError):  # no writable cache folder
-        callback._cache = _Cache(_callback)
-    callback.compile()
-    return callback.native_name, callback._library._get_module_for_linking().as_bitcode()
+    return c_function_code(_callback, arguments, types.intc)

@@ -10,7 +10,7 @@ The wide GRU sees the whole spectrum; the band GRU runs once for each band, with
 from robaudio.compiled.arithmetic import scaled, sigmoid, tanh
 from robaudio.compiled.dense import add_product, add_vector_product
 from robaudio.compiled.jit import inline, kernel
-from robaudio.compiled.structs import Complexes, Floats, Struct, array
+from robaudio.compiled.structs import Complexes, Floats, Shorts, Struct, array
 from robaudio.separation.beam import Beam
 from robaudio.stft import BINS, HOP, LOW_LATENCY_HOP
 from robaudio.suppression.features import BAND_CELLS, BAND_INPUTS, BANDS, CELL_OF_BIN, CELLS
@@ -34,13 +34,13 @@ class Weights(Struct):
     from_above: Floats = array(WIDTH, WIDTH)
     mix_bias: Floats = array(WIDTH)
     squeeze: Floats = array(WIDTH, NARROW)
-    gather: Floats = array(BANDS * NARROW, WIDE)
+    gather: Shorts = array(BANDS * NARROW, WIDE)
     gather_bias: Floats = array(WIDE)
-    wide_input: Floats = array(WIDE, 3 * WIDE)
+    wide_input: Shorts = array(WIDE, 3 * WIDE)
     wide_input_bias: Floats = array(3 * WIDE)
-    wide_state: Floats = array(WIDE, 3 * WIDE)
+    wide_state: Shorts = array(WIDE, 3 * WIDE)
     wide_state_bias: Floats = array(3 * WIDE)
-    spread: Floats = array(WIDE, BANDS * NARROW)
+    spread: Shorts = array(WIDE, BANDS * NARROW)
     spread_bias: Floats = array(BANDS * NARROW)
     widen: Floats = array(NARROW, WIDTH)
     band_input: Floats = array(WIDTH, 3 * WIDTH)
@@ -58,6 +58,7 @@ class Weights(Struct):
 
 class Network(Struct):
     weights: Weights
+    step: float  # the unit of the 16-bit weights
     wide_states: Floats = array(TURNS, WIDE)
     band_states: Floats = array(TURNS, BANDS, WIDTH)
     encoded: Floats = array(BANDS + 2, WIDTH)  # between two bands of zeros
@@ -113,7 +114,7 @@ def _encode(network: Network, inputs: Floats) -> None:
 
 @kernel
 def _run_wide(network: Network, state: Floats) -> float:
-    weights, gates = network.weights, network.wide_gates
+    weights, step, gates = network.weights, network.step, network.wide_gates
     for band in range(BANDS):
         for n in range(NARROW):
             network.narrow[band, n] = 0.0
@@ -122,15 +123,15 @@ def _run_wide(network: Network, state: Floats) -> float:
         for n in range(NARROW):
             network.flat[band * NARROW + n] = network.narrow[band, n]
     _copy(weights.gather_bias[:], network.gathered[:])
-    add_vector_product(network.flat[:], weights.gather, network.gathered[:])
+    add_vector_product(network.flat[:], weights.gather, step, network.gathered[:])
     _rectify(network.gathered[:])
     _copy(weights.wide_input_bias[:], gates[0])
     _copy(weights.wide_state_bias[:], gates[1])
-    add_vector_product(network.gathered[:], weights.wide_input, gates[0])
-    add_vector_product(state, weights.wide_state, gates[1])
+    add_vector_product(network.gathered[:], weights.wide_input, step, gates[0])
+    add_vector_product(state, weights.wide_state, step, gates[1])
     _gru(gates[0], gates[1], state)
     _copy(weights.spread_bias[:], network.flat[:])
-    add_vector_product(state, weights.spread, network.flat[:])
+    add_vector_product(state, weights.spread, step, network.flat[:])
     for band in range(BANDS):
         for n in range(NARROW):
             network.narrow[band, n] = network.flat[band * NARROW + n]

@@ -10,7 +10,7 @@ import numpy as np
 
 from robaudio.compiled.structs import Floats
 from robaudio.suppression.features import FEATURE_VERSION
-from robaudio.suppression.network import Weights
+from robaudio.suppression.network import Network, Weights
 
 FORMAT_VERSION = 1
 DEFAULT_WEIGHTS = Path(__file__).parents[1] / "data" / "suppressor.npz"
@@ -30,9 +30,23 @@ def load_weights(source: str | Path | None) -> Mapping[str, Floats]:
     return _read(Path(str(source)))
 
 
-def install_weights(weights: Weights, arrays: Mapping[str, Floats]) -> None:
+def install_weights(network: Network, arrays: Mapping[str, Floats]) -> None:
+    packed = _default_packed() if arrays is _default_weights() else _pack(arrays)
+    network.weights, network.step = packed
+
+
+def _pack(arrays: Mapping[str, Floats]) -> tuple[Weights, float]:
+    """As the kernels hold them, and the unit of those that are integers."""
+    weights, shorts = Weights(), [name for name in NAMES if Weights.dtype[name].base == np.int16]
+    step = max(1e-6, *(float(abs(arrays[name]).max()) for name in shorts)) / 32767
     for name in NAMES:
-        setattr(weights, name, arrays[name])
+        setattr(weights, name, np.rint(arrays[name] / step) if name in shorts else arrays[name])
+    return weights, step
+
+
+@functools.cache
+def _default_packed() -> tuple[Weights, float]:
+    return _pack(_default_weights())
 
 
 @functools.cache
