@@ -15,9 +15,9 @@ from pystoi import stoi
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
+from talking_robot import TalkingRobot, first_syllable
 
 import robaudio
-from robaudio.echo.scene import TalkingRobot, first_syllable
 from robaudio.files.folders import audio_in
 from robaudio.files.reading import read_audio
 from robaudio.resampling import resample_array

@@ -10,11 +10,12 @@ from scipy import signal
 
 from robaudio import simulation
 from robaudio.compiled.structs import Floats
+from robaudio.demo import SHIPPED_SPEECH
 from robaudio.files.reading import read_audio
 from robaudio.resampling import resample_array
 from robaudio.simulation import Room, Scene
 from robaudio.stft import RATE
-from robaudio.training.corpus import SHIPPED_SPEECH, audio_files
+from robaudio.training.corpus import audio_files
 
 FAMILIES = "hall", "babble", "appliance", "quiet"
 _HIGH_PASS = signal.butter(4, 100, "highpass", fs=RATE, output="sos")

@@ -1,6 +1,6 @@
 """`python -m robaudio` is the `robaudio` command."""
 
-from robaudio.cli import main
+from robaudio.cli import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

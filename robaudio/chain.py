@@ -11,7 +11,7 @@ import numpy as np
 
 from robaudio.chunks import Hop
 from robaudio.compiled.arithmetic import TINY_POWER, power, scaled
-from robaudio.compiled.atomics import load_acquire, store_release
+from robaudio.compiled.atomics import load_acquire, store_shared
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array, pointer_cast
 from robaudio.echo.canceller import Canceller, cancel, configure_canceller
@@ -23,11 +23,12 @@ from robaudio.echo.residual import (
     suppress_residual,
 )
 from robaudio.geometry import MOST_MICROPHONES
+from robaudio.limits import check_rate
 from robaudio.resampling import Resampler, configure_resampler, resample
 from robaudio.separation import online
 from robaudio.separation.beam import Beam, aim, configure_beam, form, learn_noise
 from robaudio.separation.online import Ica, configure_ica, estimate_noise, remember
-from robaudio.settings import Settings, check_rate
+from robaudio.settings import Settings
 from robaudio.stft import (
     BINS,
     FRAME,
@@ -113,6 +114,10 @@ class Chain(Struct):
 chain_at = pointer_cast(Chain)
 
 
+def hop_of(settings: Settings) -> int:
+    return LOW_LATENCY_HOP if settings.low_latency else HOP
+
+
 def new_chain(
     settings: Settings,
     rate: int,
@@ -126,12 +131,12 @@ def new_chain(
     """
     microphones, chain = settings.microphones(n_channels), Chain()
     rate, spacing = check_rate(rate), microphones.spacing
-    chain.hop = LOW_LATENCY_HOP if settings.low_latency else HOP
+    chain.hop = hop_of(settings)
     chain.learned = settings.suppressor == "learned"
     chain.passes_through = settings.suppressor == "none"
     chain.beam_kept = _BEAM_KEPT[settings.suppressor] if settings.mode == "asr" else 0.0
     chain.mounting = settings.mounting
-    chain.steered = _UNSTEERED if settings.direction is None else round(1000 * settings.direction)
+    chain.steered = _millidegrees(settings.direction)
     chain.echo_channel = -1 if microphones.echo_channel is None else microphones.echo_channel
     chain.conditions.low_latency = settings.low_latency
     chain.conditions.log_spacing = math.log(np.clip(spacing, 0.012, 0.1) / 0.035)
@@ -154,10 +159,13 @@ def new_chain(
     return chain
 
 
-@kernel
-def steer(chain: Chain, azimuth: float) -> None:
-    """Listen toward an azimuth in the robot's frame, or resume tracking for NaN; any thread."""
-    store_release(chain, "steered", _UNSTEERED if math.isnan(azimuth) else round(1000 * azimuth))
+def steer(chain: Chain, azimuth: float | None) -> None:
+    """Listen toward an azimuth in the robot's frame, or resume tracking for None; any thread."""
+    store_shared(chain, "steered", _millidegrees(azimuth))
+
+
+def _millidegrees(azimuth: float | None) -> int:
+    return _UNSTEERED if azimuth is None else round(1000 * azimuth)
 
 
 @kernel

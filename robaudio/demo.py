@@ -1,6 +1,6 @@
 """A noisy scene that needs no microphone and no download."""
 
-from importlib import resources
+from pathlib import Path
 
 import numpy as np
 import soundfile
@@ -8,9 +8,10 @@ import soundfile
 from robaudio import simulation
 from robaudio.stft import RATE
 
+SHIPPED_SPEECH = Path(__file__).parent / "data" / "speech.flac"  # ten seconds at 16 kHz
 DESCRIPTION = "a talker 1 m from a 21.5 mm pair, 30° to the left, in a room as noisy as the voice"
 
 
 def demo_scene() -> simulation.Scene:
-    voice, _ = soundfile.read(resources.files("robaudio") / "data/speech.flac", dtype="float32")
+    voice, _ = soundfile.read(SHIPPED_SPEECH, dtype="float32")
     return simulation.scene(np.random.default_rng(0), np.pad(voice, RATE), snr=0.0, azimuth=30.0)

@@ -12,7 +12,8 @@ from robaudio.chain import Chain, adapt, chain_at, hop_is_ready, new_chain, push
 from robaudio.chunks import MICROPHONE_STATES, Chunk, Hop
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Floats, address_of
-from robaudio.settings import MOST_CHANNELS, Settings, check_rate
+from robaudio.limits import MOST_CHANNELS, check_rate
+from robaudio.settings import Settings
 from robaudio.stft import RATE
 from robaudio.tracking.health import BOTH
 
@@ -82,7 +83,7 @@ class FrontEnd:
     def steer(self, azimuth: float | None) -> None:
         """Listen toward an azimuth in degrees and turn other voices down; None tracks again."""
         self._direction = Settings(direction=azimuth).direction
-        steer(self._chain, np.float32(math.nan if azimuth is None else azimuth))  # type: ignore[arg-type]
+        steer(self._chain, self._direction)
 
     def process(self, block: ArrayLike, reference: ArrayLike | None = None) -> Chunk:
         """Take (samples, channels), or (samples) of one channel, and return every finished hop.

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-SOUND_SPEED = 343.0  # m/s
 MOST_MICROPHONES = 8
 SPACING_RANGE = (0.005, 0.3)  # m
 PROFILE_VERSION = 1

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robaudio.geometry import SPACING_RANGE, Microphones, Profile, load_profile
+from robaudio.limits import MOST_CHANNELS
 
 SOLVERS = (
     "kurtosis",
@@ -24,8 +25,6 @@ SOLVERS = (
 SUPPRESSORS = ("learned", "subtraction", "none")
 MODES = ("asr", "listen")
 DEFAULT_SPACING = 0.0215  # m
-MOST_CHANNELS = 64
-RATE_RANGE = (8000, 192000)  # Hz
 
 
 @dataclass(frozen=True)
@@ -217,11 +216,3 @@ class Settings:
         if highest >= n_channels:
             raise ValueError(f"no channel {highest} in an input of {n_channels}: {remedy}")
         return chosen
-
-
-def check_rate(rate: float) -> int:
-    """A sample rate within the limits, as a whole number of hertz."""
-    low, high = RATE_RANGE
-    if not (isinstance(rate, numbers.Real) and low <= rate <= high and rate == round(rate)):
-        raise ValueError(f"the sample rate must be {low} to {high} Hz and whole, not {rate!r}")
-    return round(rate)

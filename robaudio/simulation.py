@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, signal
 
+from robaudio.acoustics import SOUND_SPEED, coherence_matrices
 from robaudio.compiled.structs import Doubles, Floats
-from robaudio.geometry import SOUND_SPEED
 from robaudio.stft import RATE
 
 Positions = Sequence[tuple[float, float]] | Doubles
@@ -110,12 +110,9 @@ class Room:
 
 def diffuse(rng: np.random.Generator, positions: Positions, length: int) -> Floats:
     """White noise (length, microphones) of unit power that comes from all directions alike."""
-    places = np.asarray(positions)
-    gaps = np.linalg.norm(places[:, None] - places, axis=-1)
-    frequencies = fft.rfftfreq(length, 1 / RATE)
-    coherence = np.sinc(2 * frequencies[:, None, None] * gaps / SOUND_SPEED)
-    mixing = np.linalg.cholesky(coherence + 1e-7 * np.eye(len(places)))
-    independent = fft.rfft(rng.standard_normal((length, len(places))), axis=0)
+    coherence = coherence_matrices(fft.rfftfreq(length, 1 / RATE), positions)
+    mixing = np.linalg.cholesky(coherence + 1e-7 * np.eye(len(positions)))
+    independent = fft.rfft(rng.standard_normal((length, len(positions))), axis=0)
     spectrum = np.einsum("fij,fj->fi", mixing, independent)
     return fft.irfft(spectrum, length, axis=0).astype(np.float32)
 

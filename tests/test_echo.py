@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from pystoi import stoi
 from scipy import signal
+from talking_robot import PERSON_AZIMUTH, TalkingRobot, first_syllable
 
 import robaudio
-from robaudio.echo.scene import PERSON_AZIMUTH, TalkingRobot, first_syllable
 from robaudio.simulation import Room, pair, si_sdr
 from robaudio.stft import RATE
 

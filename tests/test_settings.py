@@ -3,7 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from robaudio.settings import Settings, check_rate
+from robaudio.limits import check_rate
+from robaudio.settings import Settings
 
 
 @pytest.mark.parametrize(

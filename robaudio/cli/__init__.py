@@ -4,6 +4,7 @@ Those modules import numpy, numba and the like inside the function, so that `--h
 They raise ValueError or OSError with a line for the user, and `main` prints it.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -75,3 +76,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(notices)
     return 0
+
+
+def run() -> int:
+    """The program: `main`, in a process of its own."""
+    gc.set_threshold(100_000)  # collections would be a tenth of a start, cold or warm
+    status = main()
+    gc.freeze()  # or leaving spends a fifth of a short run on numba's garbage
+    return status

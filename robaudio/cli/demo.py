@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from robaudio.cli.options import Force, with_settings
-from robaudio.cli.terminal import announce_compiling, printable, progress_bar
+from robaudio.cli.process import prepare_kernels
+from robaudio.cli.terminal import printable, progress_bar
 from robaudio.files.outputs import check_outputs
 from robaudio.settings import Settings
 
@@ -24,6 +25,7 @@ def demo(
     check_outputs([before, after, picture], [], force)
     with progress_bar() as bar:
         bar.add_task("making and cleaning a noisy scene", total=None)
+        prepare_kernels()
         from robaudio.demo import DESCRIPTION, demo_scene
         from robaudio.files.enhancing import Results, enhance_recording
         from robaudio.files.reading import open_audio, read_audio
@@ -31,7 +33,6 @@ def demo(
         from robaudio.simulation import si_sdr
         from robaudio.stft import RATE
 
-        announce_compiling()
         scene, listening = demo_scene(), Settings(**settings.keywords() | {"mode": "listen"})
         write_audio(before, scene.mixture, RATE)
         with open_audio(before) as recording:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from robaudio.cli.options import with_settings
-from robaudio.cli.terminal import announce_compiling, printable, progress_bar, say
+from robaudio.cli.process import prepare_kernels
+from robaudio.cli.terminal import printable, progress_bar, say
 from robaudio.settings import Settings
 
 _FILE_SECONDS = 20.0
@@ -46,7 +47,7 @@ def doctor(
     """Listen for a few seconds, or read a file, and say what is wrong. Stores nothing."""
     if file and device:
         raise ValueError("give a FILE or an --input device, not both")
-    announce_compiling()
+    prepare_kernels()
     if file:
         from robaudio.files.reading import read_audio
 

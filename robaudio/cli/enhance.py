@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from robaudio.cli.options import Force, with_settings
-from robaudio.cli.terminal import about, announce_compiling, describe, progress_bar, say
+from robaudio.cli.options import Force, option, with_settings
+from robaudio.cli.process import on_stop, prepare_kernels, usable_cores
+from robaudio.cli.terminal import about, describe, progress_bar, say
 from robaudio.files.folders import pair_with_outputs
 from robaudio.files.outputs import STANDARD_STREAM, OutputGuard, check_outputs, is_stream
-from robaudio.settings import MOST_CHANNELS, Settings
+from robaudio.limits import MOST_CHANNELS
+from robaudio.settings import Settings
 
 if TYPE_CHECKING:
     from robaudio.files.enhancing import Results
@@ -23,10 +24,6 @@ if TYPE_CHECKING:
 
 RawFormat = Literal["u8", "s16le", "s24le", "s32le", "f32le"]
 _PROFILE_FORMATS = {"int16": "s16le", "int32": "s32le", "float32": "f32le", None: "s16le"}
-
-
-def _file_option(help: str) -> Any:
-    return typer.Option(metavar="FILE", help=help)
 
 
 @with_settings()
@@ -45,9 +42,9 @@ def enhance(
         ),
     ],
     settings: Settings,
-    noise: Annotated[Path | None, _file_option("Also write the estimated noise.")] = None,
-    events: Annotated[Path | None, _file_option("Also write events, as JSON lines.")] = None,
-    plot: Annotated[Path | None, _file_option("Also draw before, after and bearing.")] = None,
+    noise: Annotated[Path | None, option("FILE", "Also write the estimated noise.")] = None,
+    events: Annotated[Path | None, option("FILE", "Also write events, as JSON lines.")] = None,
+    plot: Annotated[Path | None, option("FILE", "Also draw before, after and bearing.")] = None,
     jobs: Annotated[
         int | None,
         typer.Option("--jobs", "-j", min=1, metavar="N", help="Files at once. Unset: one a core."),
@@ -78,7 +75,7 @@ def enhance(
             raise ValueError(
                 "several inputs need -o FOLDER/, and no -, --noise, --events or --plot"
             )
-        with _terminated_like_ctrl_c():
+        with on_stop():
             _enhance_many(pair_with_outputs(inputs, destination), settings, jobs, force)
         return
 
@@ -92,7 +89,7 @@ def enhance(
 
     from robaudio.files.reading import RAW_FORMATS, Layout, open_audio, open_pipe
 
-    with _terminated_like_ctrl_c(), contextlib.ExitStack() as stack:
+    with on_stop(), contextlib.ExitStack() as stack:
         if not piped:
             recording = stack.enter_context(open_audio(inputs[0]))
         else:
@@ -105,6 +102,7 @@ def enhance(
             )
             recording = open_pipe(sys.stdin.buffer, "standard input", raw)  # type: ignore[arg-type]
 
+        prepare_kernels()
         from robaudio.files.enhancing import Results
 
         _enhance_one(recording, Results(destination, noise, events, plot), settings)
@@ -113,9 +111,9 @@ def enhance(
 def _enhance_one(recording: "Recording", results: "Results", settings: Settings) -> None:
     from robaudio.files.enhancing import enhance_recording
 
-    announce_compiling()
     if recording.is_pipe:
-        enhance_recording(_until_stopped(recording), results, settings, lambda _: None)
+        with _until_stopped(recording) as endless:
+            enhance_recording(endless, results, settings, lambda _: None)
         return
     with progress_bar() as bar:
         task = bar.add_task("enhancing", total=1 if recording.frames else None)
@@ -125,13 +123,13 @@ def _enhance_one(recording: "Recording", results: "Results", settings: Settings)
 def _enhance_many(
     pairs: list[tuple[Path, Path]], settings: Settings, jobs: int | None, force: bool
 ) -> None:
+    prepare_kernels()
     from concurrent.futures import CancelledError, ThreadPoolExecutor
 
     from robaudio.files.enhancing import Results, enhance_recording
     from robaudio.files.reading import open_audio
     from robaudio.frontend import FrontEnd
 
-    announce_compiling()
     FrontEnd(**settings.keywords())  # bad weights are one error, not one for each file
     guard, bar = OutputGuard((source for source, _ in pairs), force), progress_bar()
     task, stopping = bar.add_task(f"enhancing {len(pairs)} files", total=len(pairs)), False
@@ -159,7 +157,7 @@ def _enhance_many(
         return True
 
     # Threads are enough: the kernels and the decoders release the GIL.
-    with bar, ThreadPoolExecutor(jobs or os.cpu_count()) as pool:
+    with bar, ThreadPoolExecutor(jobs or usable_cores()) as pool:
         try:
             failures = list(pool.map(succeeds, pairs)).count(False)
         finally:
@@ -170,18 +168,7 @@ def _enhance_many(
 
 
 @contextlib.contextmanager
-def _terminated_like_ctrl_c() -> Iterator[None]:
-    """SIGTERM unwinds the stack, which removes unfinished files."""
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _until_stopped(recording: "Recording") -> "Recording":
+def _until_stopped(recording: "Recording") -> Iterator["Recording"]:
     """A pipe from a microphone has no other end than Ctrl-C, so that must keep the results."""
     waiting = stopped = False
 
@@ -203,6 +190,5 @@ def _until_stopped(recording: "Recording") -> "Recording":
             yield block
         waiting = False
 
-    signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGTERM, stop)
-    return dataclasses.replace(recording, blocks=blocks())
+    with on_stop(stop):
+        yield dataclasses.replace(recording, blocks=blocks())

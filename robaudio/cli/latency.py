@@ -8,8 +8,9 @@ import typer
 
 from robaudio.cli.live import Buffer, Input
 from robaudio.cli.options import Force, with_settings
-from robaudio.cli.terminal import announce_compiling, progress_bar, say
-from robaudio.files.outputs import check_outputs
+from robaudio.cli.process import prepare_kernels, usable_cores
+from robaudio.cli.terminal import progress_bar, say
+from robaudio.files.outputs import check_outputs, check_picture
 from robaudio.live.defaults import DEFAULT_BUFFER
 from robaudio.settings import Settings
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from robaudio.live.latency import RoundTrip
 
 REPORT_VERSION = 1
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 @with_settings()
@@ -40,15 +40,14 @@ def latency(
     force: Force = False,
 ) -> None:
     """Measure the delay: the algorithm's, each hop's computing, and a device loop's round trip."""
-    if plot and plot.suffix.lower() not in _PICTURES:
-        raise ValueError(f"cannot tell the format of {plot}: end it in {', '.join(_PICTURES)}")
+    check_picture(plot)
     if device and not output:
         raise ValueError("the round trip plays a probe: name the device for it with --output")
     check_outputs([plot] if plot else [], (), force)
-    announce_compiling()
+    prepare_kernels()
     from robaudio.live.devices import Device, input_format
     from robaudio.live.driven import DrivenEngine
-    from robaudio.live.latency import busy_program, time_hops, time_round_trip, usable_cores
+    from robaudio.live.latency import busy_program, time_hops, time_round_trip
     from robaudio.stft import RATE
 
     _, rate, n_channels = input_format(Device("", "", None, [RATE]), settings)

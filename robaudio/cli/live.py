@@ -1,18 +1,16 @@
 """`robaudio live`."""
 
 import contextlib
-import gc
 import math
-import signal
 import sys
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import robaudio
-from robaudio.cli.options import Force, with_settings
-from robaudio.cli.terminal import announce_compiling, printable, say
+from robaudio.cli.options import Force, option, with_settings
+from robaudio.cli.process import on_stop, prepare_kernels
+from robaudio.cli.terminal import printable, say
 from robaudio.live.defaults import DEFAULT_BUFFER, DEFAULT_WAIT
 from robaudio.settings import Settings
 
@@ -33,17 +31,13 @@ _REFRESH = 0.1  # s
 _METER_FLOOR, _METER_WIDTH = -70, 7  # dBFS, characters
 
 
-def _text(metavar: str, help: str, *names: str) -> object:
-    return typer.Option(*names, metavar=metavar, help=help)
-
-
 @with_settings()
 def live(
     settings: Settings,
     device: Input = None,
     output: Annotated[
         str | None,
-        _text(
+        option(
             "NAME|FILE|-",
             "A device to play to, a .wav file, or - for 16 kHz mono s16le.",
             "--output",
@@ -55,30 +49,29 @@ def live(
         typer.Option("--microphone", help="Offer the audio to all programs as a microphone."),
     ] = False,
     record: Annotated[
-        str | None, _text("FILE|DIR/", "Keep all raw channels: a .wav, or time-stamped files.")
+        str | None, option("FILE|DIR/", "Keep all raw channels: a .wav, or time-stamped files.")
     ] = None,
-    events: Annotated[str | None, _text("FILE|-", "Write events as JSON lines.")] = None,
-    duration: Annotated[float | None, _text("S", "Stop after this long. Unset: Ctrl-C.")] = None,
+    events: Annotated[str | None, option("FILE|-", "Write events as JSON lines.")] = None,
+    duration: Annotated[float | None, option("S", "Stop after this long. Unset: Ctrl-C.")] = None,
     force: Force = False,
     echo_sink: Annotated[
         bool,
         typer.Option("--echo-sink", help="Offer a sink for the robot's voice; cancel its echo."),
     ] = False,
     speaker: Annotated[
-        str | None, _text("NAME", "Where the echo sink plays. Unset: the default output.")
+        str | None, option("NAME", "Where the echo sink plays. Unset: the default output.")
     ] = None,
-    input_rate: Annotated[int | None, _text("HZ", "Unset: the device's own.")] = None,
-    input_channels: Annotated[int | None, _text("N", "Unset: all that the device has.")] = None,
+    input_rate: Annotated[int | None, option("HZ", "Unset: the device's own.")] = None,
+    input_channels: Annotated[int | None, option("N", "Unset: all that the device has.")] = None,
     buffer: Buffer = DEFAULT_BUFFER,
     wait: Annotated[
-        float, _text("S", "Wait this long for a device that is missing at the start; or inf.")
+        float, option("S", "Wait this long for a device that is missing at the start; or inf.")
     ] = DEFAULT_WAIT,
 ) -> None:
     """Clean a microphone array's audio as it comes. Plays and stores only what is asked for."""
     if speaker and not echo_sink:
         raise ValueError("--speaker is for --echo-sink: to hear the cleaned audio, use --output")
-    gc.set_threshold(100_000)  # collections during the imports would be a tenth of the start
-    announce_compiling()
+    prepare_kernels()
     wiring = {
         "output": output,
         "microphone": microphone,
@@ -93,7 +86,11 @@ def live(
         "buffer": buffer,
         "wait": wait,
     }
-    with _ends_on_signals(), robaudio.listen(device, **wiring, **settings.keywords()) as stream:
+    with (
+        on_stop(),
+        contextlib.suppress(KeyboardInterrupt),  # the usual way to end a take
+        robaudio.listen(device, **wiring, **settings.keywords()) as stream,
+    ):
         if not (output or microphone or record or events or stream.statistics().absent):
             say(
                 "listening only; for the cleaned audio add --output FILE.wav, --output DEVICE, "
@@ -103,21 +100,6 @@ def live(
             _show_status(stream)
         while not stream.wait(1.0):
             pass
-
-
-@contextlib.contextmanager
-def _ends_on_signals() -> Iterator[None]:
-    """Ctrl-C is the usual way to end a take, so it is no failure; nor is a service's stop."""
-    signals = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-        signals.append(signal.SIGHUP)
-    before = {number: signal.signal(number, signal.default_int_handler) for number in signals}
-    try:
-        with contextlib.suppress(KeyboardInterrupt):
-            yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _show_status(stream: "Stream") -> None:

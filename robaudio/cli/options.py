@@ -13,6 +13,10 @@ from robaudio.settings import Settings
 Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
 
 
+def option(placeholder: str, meaning: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=placeholder, help=meaning)
+
+
 def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Replace a command's `settings: Settings` parameter by options: those named, or all."""
     fields = [field for field in dataclasses.fields(Settings) if not names or field.name in names]
@@ -40,7 +44,7 @@ def _parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
     """Values stay text here, because `Settings` converts and checks them."""
     kind, is_switch = field.metadata["kind"], isinstance(field.default, bool)
     takes = f" Takes {kind.accepted}." if kind.placeholder == "NAME" else ""
-    option = typer.Option(
+    declared = typer.Option(
         option_name(field),
         metavar=kind.placeholder or None,
         help=field.metadata["meaning"] + takes,
@@ -50,5 +54,5 @@ def _parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
         field.name,
         inspect.Parameter.KEYWORD_ONLY,
         default=field.default,
-        annotation=Annotated[bool if is_switch else str | None, option],
+        annotation=Annotated[bool if is_switch else str | None, declared],
     )

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from robaudio.cli.options import Force
-from robaudio.cli.terminal import announce_compiling, printable, progress_bar, say
+from robaudio.cli.options import Force, option
+from robaudio.cli.process import prepare_kernels
+from robaudio.cli.terminal import printable, progress_bar, say
 from robaudio.geometry import Position
 from robaudio.separation.limits import CONVOLUTIVE, INSTANTANEOUS, Limits
 from robaudio.settings import SOLVERS, Settings
@@ -25,16 +26,12 @@ METHODS = {
 }
 
 
-def _option(placeholder: str, meaning: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=placeholder, help=meaning)
-
-
 def separate(
     recording: Annotated[Path, typer.Argument(metavar="IN", help="An audio file.")],
-    folder: Annotated[Path, _option("DIR", "Gets source-1.wav and so on.", "-o", "--output")],
+    folder: Annotated[Path, option("DIR", "Gets source-1.wav and so on.", "-o", "--output")],
     method: Annotated[
         str,
-        _option(
+        option(
             "NAME",
             f"ica, infomax or fd-desm for a room (up to {CONVOLUTIVE.most_minutes:g} minutes); "
             f"desm or jade for a mix without delays (up to {INSTANTANEOUS.most_minutes:g}).",
@@ -42,19 +39,19 @@ def separate(
     ] = "ica",
     talkers: Annotated[
         int | None,
-        _option("N", "In a room: 1 or 2 voices in noise, with directions. For desm: how many."),
+        option("N", "In a room: 1 or 2 voices in noise, with directions. For desm: how many."),
     ] = None,
     solver: Annotated[
-        str | None, _option("NAME", f"For --talkers 1, which it implies: {', '.join(SOLVERS)}.")
+        str | None, option("NAME", f"For --talkers 1, which it implies: {', '.join(SOLVERS)}.")
     ] = None,
     channels: Annotated[
-        str | None, _option("A,B,...", "The channels to use, from 0. Unset: all microphones.")
+        str | None, option("A,B,...", "The channels to use, from 0. Unset: all microphones.")
     ] = None,
     spacing: Annotated[
-        float | None, _option("METRES", "Between neighbours in a line. Unset: a 21.5 mm pair.")
+        float | None, option("METRES", "Between neighbours in a line. Unset: a 21.5 mm pair.")
     ] = None,
-    array: Annotated[str | None, _option("NAME|FILE", "The microphone array's profile.")] = None,
-    noise: Annotated[Path | None, _option("FILE", "Also write what is in no source.")] = None,
+    array: Annotated[str | None, option("NAME|FILE", "The microphone array's profile.")] = None,
+    noise: Annotated[Path | None, option("FILE", "Also write what is in no source.")] = None,
     force: Force = False,
 ) -> None:
     """Split a recording into its sources, each as the first channel holds it.
@@ -73,7 +70,6 @@ def separate(
     from robaudio.files.outputs import check_outputs
     from robaudio.files.reading import open_audio
     from robaudio.files.writing import write_audio
-    from robaudio.stft import RATE
 
     with open_audio(recording) as opened:
         rate, n_channels = opened.layout.rate, opened.layout.n_channels
@@ -84,9 +80,11 @@ def separate(
     arguments: tuple[Any, ...] = (audio,) if method == "jade" else (audio, rate)
     if METHODS[method] is CONVOLUTIVE:
         keywords["positions"] = _positions(settings, chosen, n_channels, spacing is not None)
-        rate = RATE
 
-    announce_compiling()
+    prepare_kernels()
+    from robaudio.stft import RATE
+
+    rate = RATE if METHODS[method] is CONVOLUTIVE else rate
     with progress_bar() as progress:
         progress.add_task(f"separating by {method}", total=None)
         result = getattr(separation, method.replace("-", "_"))(*arguments, **keywords)

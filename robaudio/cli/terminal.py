@@ -5,7 +5,7 @@ import contextvars
 import logging
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from robaudio.files.outputs import printable
 
@@ -61,29 +61,3 @@ def progress_bar() -> "Progress":
         redirect_stdout=False,  # it may carry audio
         disable=not sys.stderr.isatty(),
     )
-
-
-def announce_compiling() -> None:
-    """From now on, say once if a kernel is not in numba's cache. Call it before the first one."""
-    from numba.core import event
-
-    class Announcer(event.Listener):
-        said = False
-
-        def on_start(self, compilation: Any) -> None:
-            # Older rocket-fft compiles a few trifles of its own at every import.
-            module = compilation.data["dispatcher"].py_func.__module__
-            if str(module).startswith("robaudio") and not self.said:
-                self.said = True
-                with about(""):
-                    say("compiling for this machine, which only the first start has to do")
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    if not _announcers:
-        _announcers.append(Announcer())
-        event.register("numba:compile", _announcers[0])
-
-
-_announcers: list[Any] = []

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from robaudio.cli.options import Force, with_settings
-from robaudio.cli.terminal import announce_compiling, progress_bar, say
+from robaudio.cli.process import prepare_kernels
+from robaudio.cli.terminal import progress_bar, say
 from robaudio.settings import Settings
 
 
@@ -40,13 +41,14 @@ def train(
         raise ValueError("training anew needs clean speech: add --speech DIR, or --from default")
     if importlib.util.find_spec("torch") is None:
         raise ValueError("training needs torch: install robaudio with its `train` extra")
+    prepare_kernels()
     import torch
 
+    from robaudio.demo import SHIPPED_SPEECH
     from robaudio.files.outputs import check_outputs
-    from robaudio.training.corpus import SHIPPED_SPEECH, audio_files, load_corpora
+    from robaudio.training.corpus import audio_files, load_corpora
     from robaudio.training.trainer import Plan, Trainer, checkpoint_path
 
-    announce_compiling()
     torch.set_flush_denormal(True)
     speech_files, noise_files = audio_files(speech or [SHIPPED_SPEECH]), audio_files(noise)
     inputs = [*speech_files, *noise_files, *([Path(start_from)] if start_from else [])]

@@ -1,7 +1,8 @@
 """Acquire and release access to a struct's `int` fields, for handing data between threads.
 
 Whatever a thread wrote before `store_release(state, "count", n)` is visible to the thread that
-reads n from `load_acquire(state, "count")`, on ARM as on x86. Both work inside kernels only.
+reads n from `load_acquire(state, "count")`, on ARM as on x86. Those are for kernels; Python has
+`store_shared` and `load_shared`.
 """
 
 from typing import Any
@@ -9,6 +10,9 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
+
+from robaudio.compiled.jit import kernel
+from robaudio.compiled.structs import Struct, address_of, pointer_cast
 
 
 def _field_pointer(builder: Any, record: Any, value: Any, name: Any) -> Any:
@@ -41,3 +45,31 @@ def store_release(_: Any, record: Any, name: Any, value: Any) -> Any:
     return (
         (types.void(record, name, types.int64), generate) if _is_int_field(record, name) else None
     )
+
+
+class _Word(Struct):
+    value: int
+
+
+_word_at = pointer_cast(_Word)
+
+
+@kernel
+def _access(address: int, storing: bool, value: int) -> int:
+    if storing:
+        store_release(_word_at(address), "value", value)
+    return load_acquire(_word_at(address), "value")
+
+
+def load_shared(struct: Struct, field: str) -> int:
+    """`load_acquire` for Python code."""
+    return _access(_field_address(struct, field), False, 0)
+
+
+def store_shared(struct: Struct, field: str, value: int) -> None:
+    """`store_release` for Python code."""
+    _access(_field_address(struct, field), True, value)
+
+
+def _field_address(struct: Any, field: str) -> int:
+    return address_of(struct) + int(struct.dtype.fields[field][1])

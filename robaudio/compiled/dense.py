@@ -2,78 +2,55 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic, register_jitable
-
 from robaudio.compiled.arithmetic import single
 from robaudio.compiled.jit import inline
 from robaudio.compiled.structs import Floats, Shorts
+from robaudio.compiled.vectors import LANES, load, spread, store
 
-_WIDTH = 8  # floats in a vector; LLVM splits it in two for NEON
-_TILE_ROWS = 4
-
-
-@register_jitable
-def _tile_columns(columns: int) -> int:
-    return 24 if columns % 24 == 0 else 16
+Triple = tuple[Any, Any, Any]
 
 
-@intrinsic
-def _add_tile(_: Any, inputs: Any, weights: Any, outputs: Any, row: Any, column: Any) -> Any:
-    """Add one tile of inputs @ weights to outputs, keeping its sums in registers."""
-    depth, columns = weights.shape
-    vectors = _tile_columns(columns) // _WIDTH
+@inline
+def _load(matrix: Floats, row: int, columns: Triple) -> Triple:
+    first, second, third = columns
+    return load(matrix, row, first), load(matrix, row, second), load(matrix, row, third)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        x, w, y = (
-            context.make_array(kind)(context, builder, value).data
-            for kind, value in zip(signature.args[:3], arguments[:3], strict=True)
-        )
-        first_row, first_column = arguments[3:]
-        index, vector = first_row.type, ir.VectorType(ir.FloatType(), _WIDTH)
 
-        def element(matrix: Any, width: int, i: Any, j: Any) -> Any:
-            return builder.gep(matrix, [builder.add(builder.mul(i, index(width)), j)])
+@inline
+def _store(matrix: Floats, row: int, columns: Triple, vectors: Triple) -> None:
+    store(matrix, row, columns[0], vectors[0])
+    store(matrix, row, columns[1], vectors[1])
+    store(matrix, row, columns[2], vectors[2])
 
-        def vector_at(matrix: Any, i: Any, v: int) -> Any:
-            j = builder.add(first_column, index(v * _WIDTH))
-            return builder.bitcast(element(matrix, columns, i, j), vector.as_pointer())
 
-        rows = [builder.add(first_row, index(r)) for r in range(_TILE_ROWS)]
-        targets = [[vector_at(y, i, v) for v in range(vectors)] for i in rows]
-        sums = [
-            [cgutils.alloca_once_value(builder, builder.load(p, align=4)) for p in line]
-            for line in targets
-        ]
-        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), _WIDTH), None)
-        with cgutils.for_range(builder, index(depth)) as loop:
-            taps = [builder.load(vector_at(w, loop.index, v), align=4) for v in range(vectors)]
-            for i, line in zip(rows, sums, strict=True):
-                value = builder.load(element(x, depth, i, loop.index))
-                spread = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-                spread = builder.shuffle_vector(spread, spread, first_lane)
-                for tap, total in zip(taps, line, strict=True):
-                    product = builder.fmul(spread, tap, flags=["contract"])
-                    builder.store(
-                        builder.fadd(builder.load(total), product, flags=["contract"]), total
-                    )
-        for target, total in zip(sum(targets, []), sum(sums, []), strict=True):  # noqa: RUF017
-            builder.store(builder.load(total), target, align=4)
-
-    return types.void(inputs, weights, outputs, types.int64, types.int64), generate
+@inline
+def _add_scaled(sums: Triple, factor: float, vectors: Triple) -> Triple:
+    each = spread(factor)
+    return sums[0] + each * vectors[0], sums[1] + each * vectors[1], sums[2] + each * vectors[2]
 
 
 @inline
 def add_product(inputs: Floats, weights: Floats, outputs: Floats) -> None:
-    """outputs (rows, n) += inputs (rows, k) @ weights (k, n), all contiguous.
+    """outputs (rows, n) += inputs (rows, k) @ weights (k, n); rows is a multiple of 4, n of 8.
 
-    `weights` is a struct's field; rows is a multiple of 4, and n of 16 or 24.
+    A tile of four rows by three vectors stays in registers. One at the edge repeats a vector.
     """
-    columns = weights.shape[1]
-    for column in range(0, columns, _tile_columns(columns)):
-        for row in range(0, outputs.shape[0], _TILE_ROWS):
-            _add_tile(inputs, weights, outputs, row, column)
+    last = weights.shape[1] - LANES
+    for column in range(0, weights.shape[1], 3 * LANES):
+        columns = column, min(column + LANES, last), min(column + 2 * LANES, last)
+        for row in range(0, len(outputs), 4):
+            a, b = _load(outputs, row, columns), _load(outputs, row + 1, columns)
+            c, d = _load(outputs, row + 2, columns), _load(outputs, row + 3, columns)
+            for k in range(len(weights)):
+                taps = _load(weights, k, columns)
+                a = _add_scaled(a, inputs[row, k], taps)
+                b = _add_scaled(b, inputs[row + 1, k], taps)
+                c = _add_scaled(c, inputs[row + 2, k], taps)
+                d = _add_scaled(d, inputs[row + 3, k], taps)
+            _store(outputs, row, columns, a)
+            _store(outputs, row + 1, columns, b)
+            _store(outputs, row + 2, columns, c)
+            _store(outputs, row + 3, columns, d)
 
 
 @inline

@@ -23,6 +23,7 @@ from numba.core import (
     types,
     untyped_passes,
 )
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -179,6 +180,19 @@ def inline(function: Function) -> Function:
 def batch_kernel(function: Function) -> Function:
     """Compile for whole-signal work: no GIL, but it may allocate, and literals are float64."""
     return cast(Function, _Entry(function, real_time=False))
+
+
+@intrinsic
+def stay_out_of_line(_: Any) -> Any:
+    """Keep the calling kernel a function of its own.
+
+    Merged into a loop over a matrix, its rows would seem to overlap, and it would not vectorise.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.function.attributes.add("noinline")
+
+    return types.void(), generate
 
 
 def c_function_code(

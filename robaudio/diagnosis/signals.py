@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import fft, signal
 
+from robaudio.acoustics import SOUND_SPEED
 from robaudio.diagnosis.findings import Finding
 from robaudio.diagnosis.spacing import judge_spacing
-from robaudio.geometry import SOUND_SPEED, Microphones
+from robaudio.geometry import Microphones
 
 _BIN_WIDTH, _BAND_BINS = 31.25, 4  # Hz; bins
 _DEAD_BELOW = 25.0  # dB under the loudest microphone

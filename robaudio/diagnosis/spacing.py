@@ -7,8 +7,8 @@ with k = 2πf/c. Each candidate d is scored by its best fit over a and θ.
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from robaudio.acoustics import SOUND_SPEED, diffuse_coherence
 from robaudio.diagnosis.findings import Finding
-from robaudio.geometry import SOUND_SPEED
 
 _CANDIDATES = np.geomspace(0.005, 0.4, 48)  # m
 _TOLERANCE = 1.3  # an array's body makes its spacing look this much larger or smaller
@@ -55,7 +55,8 @@ def _misfits(coherence: np.ndarray, trust: np.ndarray, frequencies: np.ndarray) 
     """The weighted root-mean-square error that each candidate spacing leaves."""
     phases = _CANDIDATES[:, None, None] * 2 * np.pi * frequencies / SOUND_SPEED
     direct = np.exp(1j * phases * np.linspace(-1, 1, 41)[:, None])  # (spacings, angles, bands)
-    diffuse, weights = np.sinc(phases / np.pi), trust / trust.sum()
+    diffuse = diffuse_coherence(frequencies, _CANDIDATES[:, None, None])
+    weights = trust / trust.sum()
     errors = []
     for share in np.linspace(0, 1, 11):
         model = share * direct + (1 - share) * diffuse

@@ -3,14 +3,10 @@
 A spectrum here is (2, LINES), real parts and then imaginary ones, which vectorises well.
 """
 
-from typing import Any
-
 import numpy as np
-from numba.core import types
-from numba.extending import intrinsic
 from rocket_fft import c2r, r2c
 
-from robaudio.compiled.jit import kernel
+from robaudio.compiled.jit import kernel, stay_out_of_line
 from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
 from robaudio.stft import BINS, FRAME, HOP
 
@@ -26,20 +22,6 @@ class Transform(Struct):
     # Four transforms in one call fill a vector, and cost little more than one.
     four_frames: Floats = array(4, FRAME)
     four_bins: Complexes = array(4, BINS + 1)
-
-
-@intrinsic
-def stay_out_of_line(_: Any) -> Any:
-    """Keep the calling kernel a function of its own.
-
-    Merged into a loop over spectra, its rows would seem to overlap, and it would not vectorise.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.function.attributes.discard("alwaysinline")
-        builder.function.attributes.add("noinline")
-
-    return types.void(), generate
 
 
 @kernel

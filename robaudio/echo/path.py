@@ -6,7 +6,7 @@ no double-talk detector is needed. The microphones share their variances.
 """
 
 from robaudio.compiled.arithmetic import TINY_POWER, follow, single
-from robaudio.compiled.jit import kernel
+from robaudio.compiled.jit import kernel, stay_out_of_line
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.echo.blocks import (
     BLOCK,
@@ -18,7 +18,6 @@ from robaudio.echo.blocks import (
     forward,
     join,
     split,
-    stay_out_of_line,
 )
 
 PARTITIONS = 24  # 384 ms

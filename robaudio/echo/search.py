@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from robaudio.compiled.arithmetic import TINY_POWER, follow, single
-from robaudio.compiled.jit import kernel
+from robaudio.compiled.jit import kernel, stay_out_of_line
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.echo.blocks import (
     BLOCK,
@@ -18,7 +18,6 @@ from robaudio.echo.blocks import (
     copy,
     forward,
     split,
-    stay_out_of_line,
     to_frame,
 )
 from robaudio.stft import FRAME

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from robaudio.chunks import Chunk, to_pcm16
-from robaudio.files.outputs import is_stream, printable
-from robaudio.files.plot import PICTURE_FORMATS, Overview
+from robaudio.files.outputs import check_picture, is_stream, printable
+from robaudio.files.plot import Overview
 from robaudio.files.reading import SAMPLE_BYTES, Recording
 from robaudio.files.writing import audio_writer, byte_writer, event_lines
 from robaudio.frontend import FrontEnd
@@ -27,12 +27,7 @@ class Results:
     plot: Path | None = None
 
     def __post_init__(self) -> None:
-        if self.plot and self.plot.suffix.lower() not in PICTURE_FORMATS:
-            raise ValueError(f"end the picture {self.plot} in {', '.join(PICTURE_FORMATS)}")
-
-    @property
-    def paths(self) -> list[Path]:
-        return [path for path in (self.speech, self.noise, self.events, self.plot) if path]
+        check_picture(self.plot)
 
 
 def enhance_recording(

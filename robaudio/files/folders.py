@@ -5,17 +5,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 # Some of these soundfile cannot read. They are listed so that nobody's files are skipped silently.
-_AUDIO_SUFFIXES = ".wav .wave .rf64 .w64 .bwf .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf"
-_AUDIO_SUFFIXES += " .m4a .aac .wma .amr"
+AUDIO_SUFFIXES = frozenset(
+    {".wav", ".wave", ".rf64", ".w64", ".bwf", ".flac", ".ogg", ".oga", ".opus", ".mp3"}
+    | {".aif", ".aiff", ".aifc", ".au", ".caf", ".m4a", ".aac", ".wma", ".amr"}
+)
 
 
 def audio_in(folder: Path) -> list[Path]:
     """The audio files in a folder and below it, in order, except hidden ones."""
-    suffixes = _AUDIO_SUFFIXES.split()
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
+        if path.suffix.lower() in AUDIO_SUFFIXES
         and not path.is_dir()
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 STANDARD_STREAM = Path("-")
+_PICTURE_FORMATS = (".png", ".svg", ".pdf", ".jpg")
 
 
 def printable(text: object) -> str:
@@ -16,6 +17,11 @@ def printable(text: object) -> str:
 def is_stream(path: Path) -> bool:
     """Standard input or output, a named pipe or a device: written in place, never replaced."""
     return path == STANDARD_STREAM or path.is_fifo() or path.is_char_device()
+
+
+def check_picture(path: Path | None) -> None:
+    if path and path.suffix.lower() not in _PICTURE_FORMATS:
+        raise ValueError(f"end the picture {path} in {', '.join(_PICTURE_FORMATS)}")
 
 
 def _identity(path: Path) -> object:

@@ -10,7 +10,6 @@ from robaudio.chunks import Chunk
 from robaudio.files.outputs import staged
 from robaudio.stft import RATE
 
-PICTURE_FORMATS = (".png", ".svg", ".pdf", ".jpg")
 _MOST_COLUMNS = 2000
 _RANGE = 65.0  # dB shown below the loudest
 
@@ -121,7 +120,6 @@ class Overview:
         bearing.set(xlim=(0, max(edges[-1], 0.1)), xlabel="seconds", ylabel="degrees")
         bearing.grid(alpha=0.3)
         with staged(path) as temporary, warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph|Matplotlib currently"
-            )  # scripts without a font
+            # Some scripts have no font.
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")
             figure.savefig(temporary, dpi=110)

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from robaudio.geometry import recognise
-from robaudio.settings import DEFAULT_SPACING, Settings, check_rate
+from robaudio.limits import check_rate
+from robaudio.settings import DEFAULT_SPACING, Settings
 
 _PATIENCE = 8  # s for an answer; PortAudio tries every device as it starts
 

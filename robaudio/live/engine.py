@@ -6,13 +6,13 @@ import numpy as np
 
 from robaudio.chain import Chain, adapt, chain_at, hop_is_ready, push, step
 from robaudio.chunks import Hop
-from robaudio.compiled.atomics import load_acquire
+from robaudio.compiled.atomics import load_acquire, store_shared
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats, Struct, address_of, array, pointer_cast
 from robaudio.live.guard import Guard, configure_guard, protect
 from robaudio.live.playout import Playout, play_out, read_back
 from robaudio.live.port import Port, SharedPort, port_at
-from robaudio.live.ring import MOST_SLOTS, SAFETY_SLOTS, Ring, publish, store_shared
+from robaudio.live.ring import MOST_SLOTS, SAFETY_SLOTS, Ring, publish
 from robaudio.live.system import Bell, await_bell, now, ring_bell, sleep
 from robaudio.stft import HOP, RATE
 

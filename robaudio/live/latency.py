@@ -3,19 +3,17 @@
 import contextlib
 import dataclasses
 import gc
-import os
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import resources
 
 import numpy as np
-import soundfile
 
 from robaudio.compiled.structs import Floats
+from robaudio.demo import demo_scene
 from robaudio.live.driven import DrivenEngine
 from robaudio.live.engine import LONGEST_PROBE
 from robaudio.live.priority import raise_priority
@@ -57,15 +55,9 @@ def busy_program(processes: int = 0) -> Iterator[None]:
         yield
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def _noisy_speech(rate: int, n_channels: int) -> Floats:
-    with (resources.files("robaudio") / "data/speech.flac").open("rb") as file:
-        speech = resample_array(soundfile.read(file, dtype="float32")[0], RATE, rate)
-    noise = np.random.default_rng(0).standard_normal((len(speech), n_channels), np.float32)
-    return speech[:, None] + np.float32(0.3 * speech.std()) * noise
+    """The demo's pair, repeated across the channels."""
+    return resample_array(demo_scene().mixture, RATE, rate)[:, np.arange(n_channels) % 2]
 
 
 def time_hops(driven: DrivenEngine, seconds: float) -> Floats:

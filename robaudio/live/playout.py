@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from robaudio.compiled.atomics import load_acquire
+from robaudio.compiled.atomics import load_acquire, store_shared
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.live.port import LARGEST_DRIFT, Port, SharedPort, port_at
-from robaudio.live.ring import store_shared
 from robaudio.resampling import Resampler, configure_resampler, resample, set_drift
 
 LONGEST_BLOCK = 2048  # frames: 8 ms at 192 kHz fit

@@ -8,8 +8,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from robaudio.chain import Chain, new_chain, steer
+from robaudio.chain import Chain, hop_of, new_chain, steer
 from robaudio.chunks import MICROPHONE_STATES
+from robaudio.compiled.atomics import store_shared
 from robaudio.compiled.structs import Floats, address_of
 from robaudio.live import server
 from robaudio.live.devices import Device, input_format
@@ -19,12 +20,11 @@ from robaudio.live.playout import Playout, attach
 from robaudio.live.port import SharedPort, block_time, callback_code
 from robaudio.live.priority import raise_priority
 from robaudio.live.reader import Journal, gap_event
-from robaudio.live.ring import store_shared
 from robaudio.live.system import await_bell_at, clock_time, open_bell
 from robaudio.live.voice import Voice
 from robaudio.live.wiring import Wiring
 from robaudio.settings import Settings
-from robaudio.stft import HOP, LOW_LATENCY_HOP, RATE
+from robaudio.stft import RATE
 from robaudio.tracking.health import BOTH
 
 POLL = 0.05  # s, for threads that are in no hurry
@@ -47,7 +47,7 @@ class Rig:
 
     def __init__(self, wiring: Wiring, settings: Settings, probe: Floats | None = None) -> None:
         self.wiring, self.settings, self._direction = wiring, settings, settings.direction
-        self.hop = LOW_LATENCY_HOP if settings.low_latency else HOP
+        self.hop = hop_of(settings)
         self.period = block_time(self.hop)
         self.engine = new_engine(self.hop, wiring.buffer, probe)
         for bell in (self.engine.bell, *self.engine.listeners):
@@ -128,7 +128,7 @@ class Rig:
     def steer(self, azimuth: float | None) -> None:
         self._direction = Settings(direction=azimuth).direction
         if self.chain is not None:
-            steer(self.chain, math.nan if self._direction is None else self._direction)
+            steer(self.chain, self._direction)
 
     def speaker_voice(self) -> Voice:
         """The running loudspeaker's queue. The default loudspeaker is opened on first use."""

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robaudio.compiled.atomics import load_acquire, store_release
-from robaudio.compiled.jit import inline, kernel
-from robaudio.compiled.structs import Integers, Struct, address_of, array, pointer_cast
+from robaudio.compiled.atomics import load_shared, store_release
+from robaudio.compiled.jit import inline
+from robaudio.compiled.structs import Integers, Struct, array
 
 MOST_SLOTS = 16384
 SAFETY_SLOTS = 64  # readers keep this far from where the writer is about to come round
@@ -20,34 +20,6 @@ class Ring(Struct):
     slots: int
     step: int  # samples in a slot
     starts: Integers = array(MOST_SLOTS)  # each slot's capture time in samples; a jump is a gap
-
-
-class _Word(Struct):
-    value: int
-
-
-_word_at = pointer_cast(_Word)
-
-
-@kernel
-def _access(address: int, storing: bool, value: int) -> int:
-    if storing:
-        store_release(_word_at(address), "value", value)
-    return load_acquire(_word_at(address), "value")
-
-
-def load_shared(struct: Struct, field: str) -> int:
-    """`load_acquire` for Python code."""
-    return _access(_field_address(struct, field), False, 0)
-
-
-def store_shared(struct: Struct, field: str, value: int) -> None:
-    """`store_release` for Python code."""
-    _access(_field_address(struct, field), True, value)
-
-
-def _field_address(struct: Any, field: str) -> int:
-    return address_of(struct) + int(struct.dtype.fields[field][1])
 
 
 @inline

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from robaudio.chunks import MICROPHONE_STATES
+from robaudio.compiled.atomics import load_shared
 from robaudio.live.rig import Rig
-from robaudio.live.ring import MOST_SLOTS, load_shared
+from robaudio.live.ring import MOST_SLOTS
 from robaudio.stft import RATE
 
 _LEVEL_TIME = 0.1  # s

@@ -13,16 +13,18 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from robaudio.chunks import Chunk
+from robaudio.compiled.atomics import load_shared
 from robaudio.compiled.structs import Floats, address_of
 from robaudio.files.outputs import is_stream
 from robaudio.frontend import as_float32
+from robaudio.limits import check_rate
 from robaudio.live import takes
 from robaudio.live.reader import Reader
 from robaudio.live.rig import GOODBYE, POLL, Rig, join_all
-from robaudio.live.ring import Cursor, load_shared
+from robaudio.live.ring import Cursor
 from robaudio.live.statistics import Statistics, measure
 from robaudio.live.system import Bell, await_bell_at
-from robaudio.settings import Settings, check_rate
+from robaudio.settings import Settings
 from robaudio.utterances import Utterance, Utterances
 
 

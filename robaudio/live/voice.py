@@ -5,9 +5,9 @@ import time
 
 import numpy as np
 
+from robaudio.compiled.atomics import load_shared
 from robaudio.compiled.structs import Floats
 from robaudio.live.port import HISTORY, SharedPort
-from robaudio.live.ring import load_shared
 from robaudio.resampling import new_resampler, resample
 
 _LEAD = 0.05  # s between a call and the first frame that it affects

@@ -5,11 +5,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from robaudio.files.folders import AUDIO_SUFFIXES
 from robaudio.files.outputs import check_outputs, is_stream
+from robaudio.limits import MOST_CHANNELS, check_rate
 from robaudio.live.defaults import DEFAULT_BUFFER, DEFAULT_WAIT
-from robaudio.settings import MOST_CHANNELS, check_rate
 
-_AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff", ".aif", ".raw", ".pcm"}
+_FILE_SUFFIXES = AUDIO_SUFFIXES | {".raw", ".pcm"}
 
 Place = str | os.PathLike[str]
 
@@ -91,9 +92,7 @@ class Wiring:
             return None
         path = Path(self.output)
         is_path = not isinstance(self.output, str) or self.output.startswith(("/", "./", "../"))
-        return (
-            path if is_path or path.suffix.lower() in _AUDIO_SUFFIXES or is_stream(path) else None
-        )
+        return path if is_path or path.suffix.lower() in _FILE_SUFFIXES or is_stream(path) else None
 
     @property
     def records_to_folder(self) -> bool:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from robaudio.acoustics import SOUND_SPEED, diffuse_coherence
 from robaudio.compiled.arithmetic import TINY_POWER, follow, power, scaled
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
-from robaudio.geometry import SOUND_SPEED
 from robaudio.stft import BINS, FRAME, FREQUENCIES, RATE
 
 SELF_NOISE = 0.003  # assumed beside diffuse noise of power 1; it bounds a null's amplification
@@ -27,7 +27,7 @@ class Beam(Struct):
 
 def configure_beam(beam: Beam, spacing: float) -> None:
     beam.phase_step = 2 * np.pi * RATE / FRAME * spacing / SOUND_SPEED
-    beam.coherence[:] = np.sinc(2 * FREQUENCIES * spacing / SOUND_SPEED)
+    beam.coherence[:] = diffuse_coherence(FREQUENCIES, spacing)
     beam.azimuth = math.nan
 
 

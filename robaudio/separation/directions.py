@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robaudio.compiled.structs import Doubles, Floats
-from robaudio.geometry import SOUND_SPEED, Position
+from robaudio.acoustics import SOUND_SPEED, coherence_matrices
+from robaudio.compiled.structs import Floats
+from robaudio.geometry import Position
 from robaudio.separation.algebra import whitener
 from robaudio.separation.products import Matrices
 from robaudio.stft import RATE
@@ -28,8 +29,7 @@ class Directions:
         angles, reach = np.radians(self.azimuths), np.repeat(np.cos(heights), len(azimuths))
         self.leads = places @ (reach * [np.sin(angles), np.cos(angles)]) / SOUND_SPEED  # s
         self.frequencies = np.linspace(0, RATE / 2, n_bins)
-        gaps = np.linalg.norm(places[:, None] - places, axis=2)
-        self.coherence: Doubles = np.sinc(2 * self.frequencies[:, None, None] * gaps / SOUND_SPEED)
+        self.coherence = coherence_matrices(self.frequencies, places)
         low, high = np.searchsorted(self.frequencies, _BAND)
         self.band = slice(low, high, max(1, n_bins // _MOST_BINS))
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from robaudio.geometry import MOST_MICROPHONES
+from robaudio.limits import check_rate
 
-RATES = range(8000, 192_001)  # Hz
 FEWEST_SAMPLES = 2000
 SHORTEST = 1.0  # s
 MOST_VALUES = 600_000_000  # samples × channels: an hour of ten channels at 16 kHz, or 2.4 GB
@@ -26,8 +26,8 @@ class Limits:
 
     def check_size(self, n_samples: int, n_channels: int, rate: int | None) -> None:
         """The checks that also hold for the part of an input read so far."""
-        if rate is not None and rate not in RATES:
-            raise ValueError(f"the sample rate must be {RATES[0]} to {RATES[-1]} Hz, not {rate!r}")
+        if rate is not None:
+            check_rate(rate)
         if n_channels < 2:
             raise ValueError("separation needs at least 2 channels: for one, try robaudio enhance")
         if n_channels > self.most_channels:

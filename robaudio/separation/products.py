@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats
-from robaudio.separation.vectors import LANES, load, spread, store, total
+from robaudio.compiled.vectors import LANES, load, spread, store, total
 
 Matrices = NDArray[np.complex128]
 

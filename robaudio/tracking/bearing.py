@@ -4,15 +4,17 @@ Each pair's spectrum is first whitened against diffuse noise. Without that, reve
 in phase at close microphones, would pull every estimate toward broadside.
 """
 
+import functools
 import itertools
 import math
 
 import numpy as np
 
+from robaudio.acoustics import SOUND_SPEED, diffuse_coherence
 from robaudio.compiled.arithmetic import TINY_POWER, log, power, single
 from robaudio.compiled.jit import inline, kernel
-from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
-from robaudio.geometry import SOUND_SPEED, Microphones
+from robaudio.compiled.structs import Complexes, Doubles, Floats, Integers, Struct, array
+from robaudio.geometry import Microphones
 from robaudio.stft import FREQUENCIES
 
 _DIRECTIONS = 72
@@ -52,18 +54,25 @@ def configure_bearing(bearing: Bearing, microphones: Microphones, learned: bool)
     bearing.full_circle = not microphones.in_a_line
     bearing.direction_step = (360 if bearing.full_circle else 180) / _DIRECTIONS
     bearing.first_direction = -bearing.direction_step * (_DIRECTIONS - 1) / 2
-    angles = np.radians(bearing.first_direction + bearing.direction_step * np.arange(_DIRECTIONS))
-    wavenumbers = 2 * np.pi * FREQUENCIES[_FIRST_BIN:][:_USED_BINS, None] / SOUND_SPEED
     for p, (first, second) in enumerate(pairs):
-        x, y = places[second] - places[first]
-        coherence = (1 - _MISMATCH) * np.sinc(wavenumbers * math.hypot(x, y) / np.pi)
-        whitening = np.sqrt((1 + coherence) / (1 - coherence))
-        half_phase = (0.5 * wavenumbers * (x * np.sin(angles) + y * np.cos(angles))).astype("f4")
-        total, difference = np.cos(half_phase), whitening * np.sin(half_phase)
-        wave = np.stack([total**2 - difference**2, 2 * total * difference], axis=1)
         bearing.pairs[p] = first, second
-        bearing.whitening[p] = whitening[:, 0]
-        bearing.plane_waves[p] = wave / (total**2 + difference**2)[:, None]
+        gap = places[second] - places[first]
+        bearing.whitening[p], bearing.plane_waves[p] = _pair_tables(
+            *gap, bearing.first_direction, bearing.direction_step
+        )
+
+
+@functools.lru_cache(4 * _MOST_PAIRS)  # they take as long as enhancing 0.1 s
+def _pair_tables(x: float, y: float, first: float, step: float) -> tuple[Doubles, Doubles]:
+    """The whitening (bins), and each direction's whitened plane wave (bins, 2, directions)."""
+    angles = np.radians(first + step * np.arange(_DIRECTIONS))
+    frequencies = FREQUENCIES[_FIRST_BIN:][:_USED_BINS, None]
+    coherence = (1 - _MISMATCH) * diffuse_coherence(frequencies, math.hypot(x, y))
+    whitening = np.sqrt((1 + coherence) / (1 - coherence))
+    half_phase = np.pi * frequencies * (x * np.sin(angles) + y * np.cos(angles)) / SOUND_SPEED
+    total, difference = np.cos(half_phase), whitening * np.sin(half_phase)
+    wave = np.stack([total**2 - difference**2, 2 * total * difference], axis=1)
+    return whitening[:, 0], wave / (total**2 + difference**2)[:, None]
 
 
 @inline

@@ -14,7 +14,6 @@ from robaudio.resampling import resample_array
 from robaudio.settings import Settings
 from robaudio.stft import RATE
 
-SHIPPED_SPEECH = Path(__file__).parents[1] / "data" / "speech.flac"
 MOST_HOURS = 40  # all audio is held in memory, at 230 MB an hour
 _HELD_OUT_ONE_IN = 16
 _FEWEST_GROUPS = 16  # with fewer, the end of each recording is held out instead

@@ -118,7 +118,7 @@ def random_take(
         mixture[:, 1] = signal.lfilter(*mismatch, mixture[:, 1])
         if index and scene.direction is None and rng.random() < 0.06:
             mixture[:, 1] = 0  # a channel dies for a while
-        steer(chain, np.float32(math.nan if scene.direction is None else scene.direction))  # type: ignore[arg-type]
+        steer(chain, scene.direction)
 
         frames = len(mixture) // HOP
         energy = np.sum(target.reshape(frames, HOP) ** 2, axis=1)

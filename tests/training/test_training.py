@@ -7,12 +7,13 @@ from scenes import RATE, quality, talker
 torch = pytest.importorskip("torch")
 
 from robaudio.cli import main
+from robaudio.demo import SHIPPED_SPEECH
 from robaudio.frontend import FrontEnd
 from robaudio.settings import Settings
 from robaudio.suppression.features import CELL_OF_BIN
 from robaudio.suppression.weights import NAMES, load_weights
 from robaudio.training import loss, takes
-from robaudio.training.corpus import SHIPPED_SPEECH, audio_files, load_corpora
+from robaudio.training.corpus import audio_files, load_corpora
 from robaudio.training.model import Model
 from robaudio.training.optimiser import Soap
 from robaudio.training.trainer import Plan, Trainer, checkpoint_path

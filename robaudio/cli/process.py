@@ -1,0 +1,59 @@
+"""What a command may do to its own process, and a library must not."""
+
+import contextlib
+import functools
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from robaudio.cli.terminal import about, say
+
+
+@functools.cache
+def prepare_kernels() -> None:
+    """Call it before importing any kernel. It says once if one is not in numba's cache."""
+    from numba.core import event
+
+    if "scipy.fft" not in sys.modules:
+        # rocket-fft would import it, a quarter of a warm start, for overloads that we never call.
+        sys.modules["scipy.fft"] = None  # type: ignore[assignment]
+        try:
+            import rocket_fft  # noqa: F401
+        finally:
+            del sys.modules["scipy.fft"]
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, compilation: Any) -> None:
+            # Older rocket-fft compiles a few trifles of its own at every import.
+            module = compilation.data["dispatcher"].py_func.__module__
+            if str(module).startswith("robaudio") and not self.said:
+                self.said = True
+                with about(""):
+                    say("compiling for this machine, which only the first start has to do")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def on_stop(handler: Any = signal.default_int_handler) -> Iterator[None]:
+    """Treat a service's stop and a closed terminal like Ctrl-C, so that the stack unwinds."""
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        signals.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handler) for number in signals}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
