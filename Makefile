@@ -26,7 +26,7 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python bench/api.py
 	$(BIN)/python bench/command_line.py
 	$(BIN)/python bench/separation_speed.py
-	$(BIN)/python bench/live.py
+	$(BIN)/python bench/live.py start cpu latency stalls --minutes 1
 
 # make bench-quality SPEECH=folder NOISE=folder; it downloads two recognisers from Hugging Face.
 bench-quality: $(VENV)/installed-bench $(VENV)/installed-bench-quality

@@ -1,4 +1,4 @@
-"""CPU of the Python interface, beside WebRTC's noise suppressor (the fastest peer) in one run."""
+"""CPU of each feature of the Python interface, beside its fastest peer in the same run."""
 
 import functools
 import time
@@ -7,84 +7,89 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pywebrtc_audio
-from material import noisy_speech, print_table
+from material import noisy_speech, read
+from measuring import print_table, timed
+from peers import bearings
 
 import robaudio
+from robaudio.demo import SHIPPED_SPEECH
 from robaudio.resampling import resample_array
+from robaudio.simulation import Room, pair
+from robaudio.simulation.robot import TalkingRobot
 from robaudio.stft import RATE
 
-BLOCK = 160
-VARIANTS: dict[str, dict[str, object]] = {
-    "learned": {},
-    "learned, `low_latency`": {"low_latency": True},
-    "subtraction": {"suppressor": "subtraction"},
-    "subtraction, `low_latency`": {"suppressor": "subtraction", "low_latency": True},
-}
+SECONDS, REPEATS = 60, 4  # the first repeat may compile
+Maker = Callable[[], object]
 
 
-def best_time(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
-    times = []
-    for _ in range(4):  # the first may compile
-        started = clock()
-        work()
-        times.append(clock() - started)
-    return min(times)
+def seconds_for(make: Maker, lanes: list[np.ndarray], block: int, span: int) -> float:
+    """To give `lanes` to `make().process` in blocks, with a new processor after each `span`."""
+    blocks = [[lane[at : at + block] for lane in lanes] for at in range(0, len(lanes[0]), block)]
+
+    def work() -> None:
+        for first in range(0, len(blocks), span // block):
+            process = make().process
+            for each in blocks[first : first + span // block]:
+                process(*each)
+
+    return timed(work, REPEATS)[1]
 
 
-def in_blocks(make: Callable[[], object], audio: np.ndarray) -> None:
-    process = make().process
-    for start in range(0, len(audio), BLOCK):
-        process(audio[start : start + BLOCK])
+def three_ways(make: Maker, *lanes: np.ndarray) -> list[float]:
+    """At once, in blocks of 10 ms, and as separate recordings of a second."""
+    whole = len(lanes[0])
+    second = whole // SECONDS
+    cuts = (whole, whole), (second // 100, whole), (second, second)
+    return [seconds_for(make, list(lanes), *cut) for cut in cuts]
+
+
+def ours(**settings: object) -> Maker:
+    return functools.partial(robaudio.FrontEnd, **settings)
 
 
 def main() -> None:
-    audio, second = noisy_speech(60), noisy_speech(1)
-    mono = np.ascontiguousarray(audio[:, 0])
-    webrtc = functools.partial(pywebrtc_audio.NoiseSuppressor, level=2)
-    unit = best_time(lambda: webrtc().process(mono))
-    times = {
-        "WebRTC": [
-            unit,
-            best_time(lambda: in_blocks(webrtc, mono)),
-            best_time(lambda: webrtc().process(mono[:RATE])) * 60,
-        ]
+    audio = noisy_speech(SECONDS)
+    played = 0.1 * np.resize(np.roll(read(SHIPPED_SPEECH), 3 * RATE), len(audio))
+    both = 0.2 * audio + TalkingRobot(np.random.default_rng(0), Room()).echo(played)
+    fast, first = resample_array(audio, RATE, 48_000), audio[:, 0].copy()
+    suppressor = functools.partial(pywebrtc_audio.NoiseSuppressor, level=2)
+    all_on = dict.fromkeys(["echo_cancellation", "noise_suppression", "auto_gain_control"], True)
+    cases = {
+        "WebRTC: noise": (suppressor, first),
+        "WebRTC: speech activity": (pywebrtc_audio.VoiceDetector, first),
+        "noise, activity and bearing": (ours(), audio),
+        "the same, steered": (ours(direction=20), audio),
+        "the same, `low_latency`": (ours(low_latency=True), audio),
+        "the same, of digital silence": (ours(), 0 * audio),
+        "subtraction": (ours(suppressor="subtraction"), audio),
+        "subtraction, `low_latency`": (ours(suppressor="subtraction", low_latency=True), audio),
+        "WebRTC: noise, at 48 kHz": (functools.partial(suppressor, 48_000), fast[:, 0].copy()),
+        "robaudio at 48 kHz": (ours(rate=48_000), fast),
+        "WebRTC: noise, echo and gain": (
+            functools.partial(pywebrtc_audio.AudioProcessor, **all_on),
+            both[:, 0].copy(),
+            played,
+        ),
+        "everything, while both talk": (ours(gain="auto"), both, played),
+        "everything, with a silent reference": (ours(gain="auto"), audio, 0 * played),
     }
-    for name, settings in VARIANTS.items():
-        enhance = functools.partial(robaudio.enhance, rate=RATE, **settings)
-        front_end = functools.partial(robaudio.FrontEnd, **settings)
-        times[name] = [
-            best_time(functools.partial(enhance, audio)),
-            best_time(functools.partial(in_blocks, front_end, audio)),
-            best_time(functools.partial(enhance, second)) * 60,
-        ]
-    print(
-        f"CPU as a multiple of WebRTC's on a whole minute, which is {unit / 60:.4f} of real time:"
-    )
-    rows = [[name, *(f"{each / unit:.2f}" for each in row)] for name, row in times.items()]
-    print_table(["", "a minute at once", f"blocks of {BLOCK}", "a second at once"], rows)
+    times = {name: three_ways(*case) for name, case in cases.items()}
+    unit = times["WebRTC: noise"][0]
+    print(f"CPU as a multiple of WebRTC's on a minute, which is {unit / SECONDS:.4f} of real time:")
+    rows = [[name, *(f"{each / unit:.1f}" for each in row)] for name, row in times.items()]
+    print_table(["", "a minute at once", "blocks of 10 ms", "recordings of 1 s"], rows)
 
-    whole, blocks, _ = times["learned"]
-    fast = resample_array(audio, RATE, 48_000)
-    silence = np.concatenate([second, np.zeros_like(audio)])[: len(audio)]
+    whole, blocks, _ = times["noise, activity and bearing"]
+    peer = timed(functools.partial(bearings, audio[: 10 * RATE], pair(), "SRP"))[1] * SECONDS / 10
     with ThreadPoolExecutor(2) as pool:
         enhance = functools.partial(robaudio.enhance, rate=RATE)
-        one = best_time(lambda: enhance(audio), time.perf_counter)
-        two = best_time(lambda: list(pool.map(enhance, [audio, audio])), time.perf_counter)
-    print_table(
-        ["learned", ""],
-        [
-            [
-                "added by a call of `process`",
-                f"{(blocks - whole) * BLOCK / len(audio) * 1e6:.1f} µs",
-            ],
-            [
-                "48 kHz input",
-                f"{best_time(lambda: robaudio.enhance(fast, 48_000)) / unit:.2f} × WebRTC",
-            ],
-            ["digital silence", f"{best_time(lambda: enhance(silence)) / unit:.2f} × WebRTC"],
-            ["throughput of two threads", f"{2 * one / two:.2f} × one"],
-        ],
-    )
+        one, two = (
+            timed(lambda n=n: list(pool.map(enhance, n * [audio])), REPEATS, time.perf_counter)[1]
+            for n in (1, 2)
+        )
+    print(f"pyroomacoustics' SRP-PHAT, once a second: {peer / unit:.1f} × WebRTC")
+    print(f"A call of `process` adds {(blocks - whole) / (100 * SECONDS) * 1e6:.1f} µs")
+    print(f"Two threads get through {2 * one / two:.2f} times as much as one\n")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""Time the command line: --help, one short file, many files and one long file, with peak memory.
+"""Time the command line, with its peak memory: short, many and long files, a pipe, `separate`.
 
-The peer is WebRTC's noise suppression on the first channel, in a minimal script of its own.
+The peers are minimal scripts: WebRTC's noise suppression on the first channel, and
+pyroomacoustics' AuxIVA.
 """
 
 import argparse
@@ -9,10 +10,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import soundfile
+from measuring import print_table
 
+from robaudio.chunks import to_pcm16
 from robaudio.demo import demo_scene
 from robaudio.stft import RATE
 
@@ -25,6 +29,19 @@ for path in sorted(source.iterdir()) if source.is_dir() else [source]:
         for block in soundfile.blocks(path, 32000, dtype="float32"):
             output.write(suppressor.process(block[:, 0].copy()))
 """
+PIPE_PEER = """
+import sys, numpy, pywebrtc_audio
+suppressor = pywebrtc_audio.NoiseSuppressor(level=2)
+while block := sys.stdin.buffer.read(64000):
+    sys.stdout.buffer.write(suppressor.process(numpy.frombuffer(block, "<i2")[::2].copy()))
+"""
+SEPARATING_PEER = """
+import sys, soundfile, pyroomacoustics as pra
+audio, rate = soundfile.read(sys.argv[1])
+spectra = pra.bss.auxiva(pra.transform.stft.analysis(audio, 2048, 512, pra.hann(2048)), n_iter=30)
+sources = pra.transform.stft.synthesis(spectra, 2048, 512)
+soundfile.write(sys.argv[2] + "/sources.wav", sources, rate)
+"""
 # A child's peak memory counts from its parent's, so a small process does the measuring.
 METER = """
 import resource, subprocess, sys
@@ -34,19 +51,18 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 
 
-def measure(*words: object) -> str:
-    """Table cells: elapsed seconds, CPU seconds and peak megabytes of a Python command."""
+def measure(*words: object, given: bytes = b"") -> list[str]:
+    """Elapsed seconds, CPU seconds and peak megabytes of a Python command."""
     start = time.perf_counter()
     command = [sys.executable, "-S", "-c", METER, sys.executable, *map(str, words)]
-    cpu, kilobytes = map(float, subprocess.check_output(command).split())
-    return f"{time.perf_counter() - start:.2f} | {cpu:.2f} | {kilobytes / 1024:.0f}"
+    cpu, kilobytes = map(float, subprocess.check_output(command, input=given).split())
+    return [f"{time.perf_counter() - start:.2f}", f"{cpu:.2f}", f"{kilobytes / 1024:.0f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=1000, help="how many files of 2 s")
     parser.add_argument("--minutes", type=float, nargs="+", default=[1, 60], help="long files")
-    parser.add_argument("--no-peer", action="store_true")
     arguments = parser.parse_args()
     audio = demo_scene().mixture[: 12 * RATE]
 
@@ -65,14 +81,27 @@ def main() -> None:
                 for _ in range(round(5 * minutes)):
                     file.write(audio)
 
-        enhance = "-m", "robaudio", "enhance", "--force", "-o", results
-        measure(*enhance, short)  # fills numba's cache
-        print("| | elapsed s | CPU s | peak MB | WebRTC: elapsed s | CPU s | peak MB |")
-        print("| --- " * 7 + "|")
-        print(f"| `--help` | {measure('-m', 'robaudio', '--help')} | | | |")
-        for case, source in cases.items():
-            peer = "| |" if arguments.no_peer else measure("-c", PEER, source, results)
-            print(f"| {case} | {measure(*enhance, source)} | {peer} |", flush=True)
+        sentence, raw = folder / "sentence.wav", to_pcm16(audio).tobytes() * 5
+        soundfile.write(sentence, audio, RATE)
+        enhance, separate = (
+            ("-m", "robaudio", command, "--force", "-o", results)
+            for command in ("enhance", "separate")
+        )
+        measure(*enhance, short), measure(*separate, sentence)  # these fill numba's cache
+
+        def rows() -> Iterator[list[str]]:
+            yield ["`--help`", *measure("-m", "robaudio", "--help")]
+            for case, source in cases.items():
+                yield [case, *measure(*enhance, source), *measure("-c", PEER, source, results)]
+            yield [f"{arguments.files} files, `--jobs 1`", *measure(*enhance, many, "--jobs", 1)]
+            yield ["12 s with `--plot`", *measure(*enhance, sentence, "--plot", results / "a.png")]
+            ours = measure("-m", "robaudio", "enhance", "-", "-o", "-", given=raw)
+            yield ["a minute through a pipe", *ours, *measure("-c", PIPE_PEER, given=raw)]
+            theirs = measure("-c", SEPARATING_PEER, sentence, results)
+            yield ["`separate`, 12 s", *measure(*separate, sentence), *theirs]
+
+        columns = ["elapsed s", "CPU s", "peak MB"]
+        print_table(["", *columns, *(f"peer's {column}" for column in columns)], rows())
 
 
 if __name__ == "__main__":

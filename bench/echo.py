@@ -5,24 +5,22 @@ The robot's voice is 20 dB above the person's, and its loudspeaker clips at 0.3 
 
 import argparse
 import itertools
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pywebrtc_audio
+from measuring import print_table
 from pystoi import stoi
-from rich.console import Console
 from rich.progress import track
-from rich.table import Table
-from talking_robot import TalkingRobot, first_syllable
 
 import robaudio
 from robaudio.files.folders import audio_in
 from robaudio.files.reading import read_audio
 from robaudio.resampling import resample_array
 from robaudio.simulation import Room
-from robaudio.stft import HOP, RATE
+from robaudio.simulation.robot import TalkingRobot, first_syllable
+from robaudio.stft import RATE
 
 LENGTH, SETTLED = 12 * RATE, 5 * RATE
 MOVE, MOVED = 7 * RATE, slice(9 * RATE, 10 * RATE)
@@ -115,31 +113,6 @@ def false_starts(rng: np.random.Generator, speech: Iterator, minutes: int, syste
     return counts
 
 
-def print_costs(rng: np.random.Generator, speech: Iterator) -> None:
-    robot, place = random_robot(rng)
-    reference, voice = (np.resize(next(speech), LENGTH) for _ in range(2))
-    heard = robot.echo(reference, **place) + robot.person(voice)[0] + robot.noise(LENGTH)
-    first, silence = heard[:, 0].copy(), np.zeros(LENGTH, np.float32)
-    jobs = {
-        "WebRTC's noise suppression": lambda: pywebrtc_audio.NoiseSuppressor(level=2).process(
-            first
-        ),
-        "WebRTC's echo canceller": lambda: run(None, heard, reference),
-        "robaudio, no reference": lambda: run({}, heard, None),
-        "robaudio, silent reference": lambda: run({}, heard, silence),
-        "robaudio, both talking": lambda: run({}, heard, reference),
-    }
-    costs = dict.fromkeys(jobs, np.inf)
-    for _, (name, job) in itertools.product(range(5), jobs.items()):
-        start = time.process_time()
-        job()
-        costs[name] = min(costs[name], (time.process_time() - start) * 1e6 * HOP / LENGTH)
-    table = Table("CPU", "µs for 256 samples", "times the first")
-    for name, cost in costs.items():
-        table.add_row(name, f"{cost:.0f}", f"{cost / next(iter(costs.values())):.1f}")
-    Console().print(table)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("speech", type=Path, help="a folder of clean speech")
@@ -156,19 +129,18 @@ def main() -> None:
         score_scene(rng, speech, (-1) ** index * 100e-6, systems)
         for index in track(range(arguments.scenes), "scenes", transient=True)
     ]
-    table = Table("median (worst)", *systems)
+    rows = []
     ours = {name: settings for name, settings in systems.items() if settings is not None}
     for row in scenes[0]["robaudio"]:
         names, worst = (ours, max) if row == INTERRUPTION else (systems, min)
         columns = ([scene[name][row] for scene in scenes] for name in names)
         style = ".2f" if "STOI" in row else ".0f"
-        table.add_row(row, *(f"{np.median(c):{style}} ({worst(c):{style}})" for c in columns))
+        rows.append([row, *(f"{np.median(c):{style}} ({worst(c):{style}})" for c in columns)])
     prompt = (sum(scene[name][INTERRUPTION] <= 300 for scene in scenes) for name in ours)
-    table.add_row(f"  within 300 ms, of {len(scenes)}", *map(str, prompt))
+    rows.append([f"  within 300 ms, of {len(scenes)}", *map(str, prompt)])
     counts = false_starts(rng, speech, arguments.minutes, ours)
-    table.add_row(f"false starts in {arguments.minutes} minutes", *map(str, counts.values()))
-    Console().print(table)
-    print_costs(rng, speech)
+    rows.append([f"false starts in {arguments.minutes} minutes", *map(str, counts.values())])
+    print_table(["median (worst)", *systems], rows)
 
 
 if __name__ == "__main__":

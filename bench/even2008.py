@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from separation_tools import excerpts, print_table, recordings, timed
+from measuring import print_table, timed
+from separation_tools import excerpts, recordings
 
 from robaudio import simulation
 from robaudio.separation.bands import Bands

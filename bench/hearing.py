@@ -4,10 +4,11 @@ import functools
 from collections import defaultdict
 
 import numpy as np
-import pyroomacoustics as pra
 import silero_vad
 import torch
-from material import Material, arguments, print_table, read
+from material import Material, arguments, read
+from measuring import print_table
+from peers import bearings
 
 import robaudio
 from robaudio import simulation
@@ -57,25 +58,13 @@ def activity(material: Material) -> None:
     )
 
 
-def peer_bearings(material: Material, mixture: np.ndarray, method: str) -> list[float]:
-    """One for each second from the first word on, each from the last two seconds."""
-    grid = np.radians(np.arange(0, 181))
-    finder = pra.doa.algorithms[method](np.transpose(material.positions), RATE, 512, azimuth=grid)
-    spectra = pra.transform.stft.analysis(mixture, 512, 256, win=pra.hann(512)).transpose(2, 1, 0)
-    found = []
-    for end in range(125, spectra.shape[2], 62):
-        finder.locate_sources(spectra[:, :, end - 125 : end], freq_range=[300, 7000])
-        found.append(90 - np.degrees(finder.azimuth_recon[0]))
-    return found
-
-
 def bearing(material: Material) -> None:
     errors = defaultdict(list)
     for case in material.cases("babble", "appliance"):
         mixture = case.scene.mixture
         found = {"robaudio": listen(material, mixture).azimuth}
         for name, method in ("SRP-PHAT", "SRP"), ("MUSIC", "NormMUSIC"):
-            found[name] = np.array(peer_bearings(material, mixture, method))
+            found[name] = np.array(bearings(mixture, material.positions, method))
         for name, azimuths in found.items():
             errors[name, case.family] += list(abs(azimuths[~np.isnan(azimuths)] - case.azimuth))
     rows = [

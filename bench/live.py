@@ -1,6 +1,6 @@
 """The live path on virtual devices and in simulated time.
 
-Usage: python bench/live.py [stalls|start|latency|drift|memory ...] [--minutes 10] [--hours 3]
+Usage: python bench/live.py [stalls|start|cpu|latency|drift|memory ...] [--minutes 10] [--hours 3]
 """
 
 import argparse
@@ -16,7 +16,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import soundfile
+from measuring import print_table
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -32,6 +34,15 @@ from robaudio.settings import Settings
 from robaudio.utterances import Utterances
 
 RAMP_STEP = 2.0**-24  # exact in float32 for 17 minutes; then the ramp starts again
+PEER = """
+import sys, time, pywebrtc_audio, sounddevice
+suppressor = pywebrtc_audio.NoiseSuppressor(level=2)
+def callback(captured, *_):
+    sys.stdout.buffer.write(suppressor.process(captured[:, 0].copy()).tobytes())
+    sys.stdout.flush()
+with sounddevice.InputStream(16000, 160, "microphone", 2, "int16", callback=callback):
+    time.sleep(1e6)
+"""
 
 
 @contextlib.contextmanager
@@ -95,23 +106,47 @@ def stalls(options) -> None:
         assert run.exitcode == 0
 
 
+def commands(options) -> dict[str, list[str]]:
+    """Each writes cleaned audio to its standard output."""
+    ours = "-m", "robaudio", "live", "--input", "microphone", "--suppressor", options.suppressor
+    return {
+        "robaudio": [sys.executable, *ours, "--output", "-"],
+        "WebRTC in a Python callback": [sys.executable, "-c", PEER],
+    }
+
+
 def start(options) -> None:
-    def first_audio(audio, **variables) -> float:
+    def first_audio(audio, command, **variables) -> float:
         began = time.perf_counter()
-        command = "-m", "robaudio", "live", "--output", "-", "--suppressor", options.suppressor
-        process = audio.spawn(
-            sys.executable, *command, stdout=subprocess.PIPE, extra_variables=variables
-        )
+        process = audio.spawn(*command, stdout=subprocess.PIPE, extra_variables=variables)
         assert process.stdout.read(2)
         seconds = time.perf_counter() - began
         process.terminate()
         process.wait()
         return seconds
 
-    with virtual_audio() as audio, tempfile.TemporaryDirectory() as cache:
-        cold = first_audio(audio, NUMBA_CACHE_DIR=cache)
-        warm = statistics.median(first_audio(audio, NUMBA_CACHE_DIR=cache) for _ in range(5))
-    print(f"from the command to its first audio: {cold:.1f} s cold, {warm:.2f} s warm")
+    rows = []
+    for name, command in commands(options).items():
+        with virtual_audio() as audio, tempfile.TemporaryDirectory() as cache:
+            cold, *warm = (first_audio(audio, command, NUMBA_CACHE_DIR=cache) for _ in range(6))
+        rows.append([name, f"{cold:.1f}", f"{statistics.median(warm):.2f}"])
+    print_table(["seconds from the command to its first audio", "cold", "warm"], rows)
+
+
+def cpu(options) -> None:
+    """Of the command and its devices' processes, over 20 s of noisy speech."""
+    rows, scene = [], np.tile(demo_scene().mixture, (2, 1))
+    for name, command in commands(options).items():
+        with virtual_audio() as audio:
+            process = audio.spawn(*command, stdout=subprocess.PIPE)
+            process.stdout.read(2 * RATE)
+            audio.play(scene)
+            family = [parent := psutil.Process(process.pid), *parent.children()]
+            before = [sum(each.cpu_times()[:2]) for each in family]
+            process.stdout.read(20 * 2 * RATE)
+            spent = sum(sum(each.cpu_times()[:2]) for each in family) - sum(before)
+        rows.append([name, f"{100 * spent / 20:.1f}"])
+    print_table(["live, to a pipe", "% of one core"], rows)
 
 
 def latency(options) -> None:
@@ -159,7 +194,7 @@ def memory(options) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (stalls, start, latency, drift, memory)}
+    parts = {part.__name__: part for part in (stalls, start, cpu, latency, drift, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--minutes", type=float, default=10, help="of `stalls`, in real time")

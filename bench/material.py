@@ -30,10 +30,11 @@ class Case:
     talker: Path
 
 
-def read(path: Path) -> Floats:
-    """The first channel at 16 kHz and unit power, without rumble."""
+def read(path: Path, rumble: bool = False) -> Floats:
+    """The first channel at 16 kHz and unit power, without its `rumble` unless asked."""
     audio, rate = read_audio(path)
-    sound = signal.sosfilt(_HIGH_PASS, resample_array(audio[:, 0], rate, RATE))
+    sound = resample_array(audio[:, 0], rate, RATE)
+    sound = sound if rumble else signal.sosfilt(_HIGH_PASS, sound)
     return (sound / sound.std()).astype(np.float32)
 
 
@@ -98,10 +99,3 @@ def noisy_speech(seconds: float) -> Floats:
     rng, voice = np.random.default_rng(0), read(SHIPPED_SPEECH)
     minute = simulation.scene(rng, np.resize(voice, 60 * RATE), azimuth=20).mixture
     return np.resize(minute, (round(seconds * RATE), 2))
-
-
-def print_table(header: list[str], rows: list[list[object]]) -> None:
-    """As Markdown, ready for the docs."""
-    for row in [header, ["---"] * len(header), *rows]:
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)

@@ -1,7 +1,8 @@
 """How much of the talker the front end's noise estimate leaves out, for each solver."""
 
 import numpy as np
-from material import Material, arguments, print_table
+from material import Material, arguments
+from measuring import print_table
 
 from robaudio import FrontEnd
 from robaudio.simulation import Scene

@@ -1,12 +1,16 @@
-"""The denoisers that users can install today, each as a function from 16 kHz mono to the same."""
+"""What users can install today: denoisers, from 16 kHz mono to the same, and direction finders."""
 
 import ctypes
 import functools
 from collections.abc import Callable
 
 import numpy as np
+import pyroomacoustics as pra
 from numpy.typing import NDArray
 from scipy import signal
+
+from robaudio.simulation import Positions
+from robaudio.stft import RATE
 
 Audio = NDArray[np.float32]
 Denoiser = Callable[[Audio], Audio]
@@ -74,6 +78,18 @@ def load_deepfilternet() -> Denoiser:
         return output
 
     return denoise
+
+
+def bearings(mixture: Audio, positions: Positions, method: str) -> list[float]:
+    """pyroomacoustics' azimuth once a second, each from the last two seconds."""
+    grid = np.radians(np.arange(0, 181))
+    finder = pra.doa.algorithms[method](np.transpose(positions), RATE, 512, azimuth=grid)
+    spectra = pra.transform.stft.analysis(mixture, 512, 256, win=pra.hann(512)).transpose(2, 1, 0)
+    found = []
+    for end in range(125, spectra.shape[2], 62):
+        finder.locate_sources(spectra[:, :, end - 125 : end], freq_range=[300, 7000])
+        found.append(90 - np.degrees(finder.azimuth_recon[0]))
+    return found
 
 
 # Each entry makes a denoiser, so that loading a model stays out of the timings.

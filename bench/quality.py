@@ -1,12 +1,12 @@
 """Quality, word errors and CPU beside the installable denoisers, in one run."""
 
 import functools
-import time
 from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
-from material import FAMILIES, Material, arguments, noisy_speech, print_table
+from material import FAMILIES, Material, arguments, noisy_speech
+from measuring import print_table, timed
 from peers import PEERS
 from pesq import pesq
 from pystoi import stoi
@@ -32,9 +32,7 @@ def ours(**settings: object) -> System:
 
 
 def cpu_seconds(system: System, audio: np.ndarray) -> float:
-    process, started = system(), time.process_time()
-    process(audio)
-    return time.process_time() - started
+    return timed(functools.partial(system(), audio))[1]
 
 
 def main() -> None:

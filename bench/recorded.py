@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from material import print_table, read
+from material import read
+from measuring import print_table
 from pystoi import stoi
 
 import robaudio

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from separation_tools import excerpts, print_table, recordings, timed
+from measuring import print_table, timed
+from separation_tools import excerpts, recordings
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 

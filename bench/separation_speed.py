@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pyroomacoustics
-from separation_tools import excerpts, print_table, recordings, sdr_gain, timed
+from measuring import print_table, timed
+from rivet2009 import METHODS
+from separation_tools import excerpts, recordings, sdr_gain
 from ssspy.bss.iva import AuxLaplaceIVA
 
-import robaudio
 from robaudio import separation, simulation
+from robaudio.demo import SHIPPED_SPEECH
 from robaudio.separation.auxiliary import auxiliary_ica
 from robaudio.separation.bands import Bands
 from robaudio.separation.spectra import to_audio, to_spectra
@@ -87,7 +89,7 @@ def main() -> None:
     if arguments.speech:
         pool = recordings([arguments.speech], SECONDS)
     else:
-        (voice,) = recordings([Path(robaudio.__file__).parent / "data"])
+        (voice,) = recordings([SHIPPED_SPEECH])
         pool = [np.roll(voice, 37_000 * n) for n in range(4)]
     scenes = {n: [talkers(rng, pool, n) for _ in range(arguments.scenes)] for n in (2, 4)}
     print_table(
@@ -99,10 +101,16 @@ def main() -> None:
         ["two talkers, two microphones", "ms", "SDR gain, dB"],
         ([name, *rate_method(method, scenes[2])] for name, method in ROOM_METHODS.items()),
     )
+    steady = rng.laplace(size=(SECONDS * RATE, 4))
+    desk = np.hstack([excerpts(rng, pool, 2, SECONDS).T, steady]) @ rng.uniform(-1, 1, (6, 6))
+    print_table(
+        ["six channels without delays", "ms"],
+        ([name, f"{1e3 * timed(partial(run, desk), 3)[1]:.0f}"] for name, run in METHODS.items()),
+    )
     one_talker = partial(separation.infomax, n_talkers=1, positions=simulation.pair())
     sentence = simulation.scene(rng, excerpts(rng, pool, 1, SECONDS)[0]).mixture
     seconds = timed(partial(one_talker, sentence, RATE), 3)[1]
-    print(f"\nInfomax and a solver on a {SECONDS} s sentence, as in the paper: {seconds:.2f} s")
+    print(f"Infomax and a solver on a {SECONDS} s sentence, as in the paper: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

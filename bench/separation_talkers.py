@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pyroomacoustics
-from separation_tools import excerpts, print_table, recordings, sdr_gain
+from measuring import print_table
+from separation_tools import excerpts, recordings, sdr_gain
 
 from robaudio import separation, simulation
 from robaudio.files.reading import read_audio

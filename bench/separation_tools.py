@@ -1,31 +1,20 @@
-"""What the separation benchmarks share: source material, scoring, timing and tables."""
+"""What the separation benchmarks share: source material and scoring."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from scipy import linalg, optimize, signal
+from material import read
+from scipy import linalg, optimize
 
-from robaudio.files.reading import read_audio
-from robaudio.files.writing import AUDIO_FORMATS
-from robaudio.resampling import resample_array
 from robaudio.stft import RATE
-
-_HIGH_PASS = signal.butter(4, 100, "highpass", fs=RATE, output="sos")
+from robaudio.training.corpus import audio_files
 
 
 def recordings(paths: Iterable[Path], seconds: float = 0, rumble: bool = False) -> list[np.ndarray]:
     """First channels at 16 kHz, of the files and folders' files that last at least `seconds`."""
-    found = []
-    for path in paths:
-        for file in sorted(path.iterdir()) if path.is_dir() else [path]:
-            if file.suffix.lower() in AUDIO_FORMATS:
-                audio, rate = read_audio(file, longest=60)
-                mono = audio[:, 0] if rate == RATE else resample_array(audio[:, 0], rate, RATE)
-                if len(mono) >= seconds * RATE:
-                    found.append(mono if rumble else signal.sosfilt(_HIGH_PASS, mono))
-    return found
+    found = (read(file, rumble) for file in audio_files(paths))
+    return [sound for sound in found if len(sound) >= seconds * RATE]
 
 
 def excerpts(
@@ -53,21 +42,3 @@ def sdr_gain(images: np.ndarray, microphone: np.ndarray, estimates: np.ndarray) 
     table = np.array([sdr(image, np.column_stack([microphone, estimates])) for image in images])
     gains = table[:, 1:] - table[:, :1]
     return float(gains[optimize.linear_sum_assignment(gains, maximize=True)].mean())
-
-
-def timed(function: Callable[[], object], repeats: int = 1) -> tuple[object, float]:
-    """The result, and the least CPU seconds of `repeats` calls."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function()
-        seconds.append(time.process_time() - start)
-    return result, min(seconds)
-
-
-def print_table(heads: list[str], rows: Iterable[Iterable[object]]) -> None:
-    print()
-    for row in [heads, ["---"] * len(heads)]:
-        print("|", " | ".join(row), "|")
-    for row in rows:
-        print("|", " | ".join(map(str, row)), "|", flush=True)

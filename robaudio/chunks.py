@@ -38,7 +38,7 @@ class Hop(Struct):
 
 def to_pcm16(samples: Floats) -> NDArray[np.int16]:
     """Round to 16 bits, saturating."""
-    return np.clip(np.rint(samples * 32768.0), -32768, 32767).astype(np.int16)
+    return np.rint(samples * 32768.0).clip(-32768.0, 32767.0).astype(np.int16)
 
 
 class Chunk:

@@ -1,13 +1,13 @@
-from importlib import resources
-
 import numpy as np
 import pytest
 import soundfile
+
+from robaudio.demo import SHIPPED_SPEECH
 
 
 @pytest.fixture(scope="session")
 def speech() -> np.ndarray:
     """10.1 s of one clean voice: (samples,) float32 at 16 kHz, read-only."""
-    samples, _ = soundfile.read(resources.files("robaudio") / "data/speech.flac", dtype="float32")
+    samples, _ = soundfile.read(SHIPPED_SPEECH, dtype="float32")
     samples.setflags(write=False)
     return samples

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from pystoi import stoi
 from scipy import signal
-from talking_robot import PERSON_AZIMUTH, TalkingRobot, first_syllable
 
 import robaudio
 from robaudio.simulation import Room, pair, si_sdr
+from robaudio.simulation.robot import PERSON_AZIMUTH, TalkingRobot, first_syllable
 from robaudio.stft import RATE
 
 LENGTH, SETTLED = 12 * RATE, 5 * RATE

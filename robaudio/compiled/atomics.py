@@ -5,6 +5,8 @@ reads n from `load_acquire(state, "count")`, on ARM as on x86. Those are for ker
 `store_shared` and `load_shared`.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -63,7 +65,12 @@ def _access(address: int, storing: bool, value: int) -> int:
 
 def load_shared(struct: Struct, field: str) -> int:
     """`load_acquire` for Python code."""
-    return _access(_field_address(struct, field), False, 0)
+    return shared_loader(struct, field)()
+
+
+def shared_loader(struct: Struct, field: str) -> Callable[[], int]:
+    """`load_shared` with the field found once, which is most of its cost. Keep the struct alive."""
+    return functools.partial(_access, _field_address(struct, field), False, 0)
 
 
 def store_shared(struct: Struct, field: str, value: int) -> None:

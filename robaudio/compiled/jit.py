@@ -31,7 +31,8 @@ _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from robaudio([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 # Every fast-math flag but the two that would compile away checks for NaN and infinity.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
-_OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+_BARE = {"error_model": "numpy", "_nrt": False}  # nothing raises, and nothing allocates
+_OPTIONS = {**_BARE, "nogil": True, "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -121,30 +122,27 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-@functools.cache
-def _compiler(single_precision: bool, link_only: bool) -> type:
-    class Compiler(compiler.CompilerBase):
-        def define_pipelines(self) -> list[Any]:
-            if link_only:
-                self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), "callee")
-            pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-            if single_precision:
-                pipeline.add_pass_after(_SinglePrecisionConstants, untyped_passes.IRProcessing)
-            pipeline.finalize()
-            return [pipeline]
+class _Compiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.add_pass_after(_SinglePrecisionConstants, untyped_passes.IRProcessing)
+        pipeline.finalize()
+        return [pipeline]
 
-    return Compiler
+
+class _CalleeCompiler(_Compiler):
+    def define_pipelines(self) -> list[Any]:
+        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), "callee")
+        return super().define_pipelines()
 
 
 class _Entry(registry.CPUDispatcher):
     """A kernel as Python calls it. Other kernels see its link-only twin instead."""
 
-    def __init__(self, function: Callable[..., Any], real_time: bool) -> None:
-        self.callee = _callee(function, real_time, forceinline=False)  # or it is inherited
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.callee = _callee(function, forceinline=False)  # or it would be inherited
         super().__init__(
-            function,
-            targetoptions={"nopython": True, "_nrt": not real_time, **_OPTIONS},
-            pipeline_class=_compiler(real_time, link_only=False),
+            function, targetoptions={"nopython": True, **_OPTIONS}, pipeline_class=_Compiler
         )
         self._cache = _cache_for(function)
 
@@ -153,13 +151,9 @@ class _Entry(registry.CPUDispatcher):
         return types.Dispatcher(self.callee)
 
 
-def _callee(function: Function, real_time: bool, **options: Any) -> Function:
+def _callee(function: Function, forceinline: bool) -> Function:
     return numba.njit(
-        pipeline_class=_compiler(real_time, link_only=True),
-        no_cpython_wrapper=True,
-        _nrt=not real_time,
-        **_OPTIONS,
-        **options,
+        pipeline_class=_CalleeCompiler, no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS
     )(function)
 
 
@@ -169,17 +163,12 @@ def kernel(function: Function) -> Function:
     Float literals and float globals are float32. Write `np.float64(x)` where precision matters,
     and remember that an int64 times a float32 is a float64.
     """
-    return cast(Function, _Entry(function, real_time=True))
+    return cast(Function, _Entry(function))
 
 
 def inline(function: Function) -> Function:
     """A small `kernel` that only other kernels call; it is merged into their loops."""
-    return _callee(function, real_time=True, forceinline=True)
-
-
-def batch_kernel(function: Function) -> Function:
-    """Compile for whole-signal work: no GIL, but it may allocate, and literals are float64."""
-    return cast(Function, _Entry(function, real_time=False))
+    return _callee(function, forceinline=True)
 
 
 @intrinsic
@@ -199,9 +188,7 @@ def c_function_code(
     function: Callable[..., Any], arguments: tuple[Any, ...], result: Any
 ) -> tuple[str, bytes]:
     """The symbol and LLVM bitcode of a C function, for a process that has not loaded numba."""
-    compiled = ccallback.CFunc(
-        function, (arguments, result), {}, {"error_model": "numpy", "_nrt": False}
-    )
+    compiled = ccallback.CFunc(function, (arguments, result), {}, dict(_BARE))
     compiled._cache = _cache_for(function)
     compiled.compile()
     return compiled.native_name, compiled._library._get_module_for_linking().as_bitcode()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robaudio.compiled.atomics import load_shared, store_release
+from robaudio.compiled.atomics import shared_loader, store_release
 from robaudio.compiled.jit import inline
 from robaudio.compiled.structs import Integers, Struct, array
 
@@ -33,18 +33,19 @@ class Cursor:
     """One reader's place in a ring whose slots are the rows of `contents`."""
 
     def __init__(self, ring: Ring, contents: NDArray[Any]) -> None:
-        self._ring, self._contents, self._next = ring, contents, 0
+        self._starts, self._contents, self._next = ring.starts, contents, 0
+        self._count = shared_loader(ring, "count")
         self._slots, self._step = int(ring.slots), int(ring.step)
 
     def take(self) -> list[tuple[int, NDArray[Any]]]:
         """Copies of all new slots, as gapless runs, each with the capture time of its start."""
-        count = load_shared(self._ring, "count")
+        count = self._count()
         if count == self._next:
             return []
         first = max(self._next, count - self._slots + SAFETY_SLOTS)
         places = np.arange(first, count) % self._slots
-        contents, starts = self._contents[places], self._ring.starts[places]
-        overwritten = max(0, load_shared(self._ring, "count") + 1 - self._slots - first)
+        contents, starts = self._contents[places], self._starts[places]
+        overwritten = max(0, self._count() + 1 - self._slots - first)
         contents, starts, self._next = contents[overwritten:], starts[overwritten:], count
         jumps = ((starts[1:] - starts[:-1] != self._step).nonzero()[0] + 1).tolist()
         runs = zip([0, *jumps], [*jumps, len(starts)], strict=True)

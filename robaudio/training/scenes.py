@@ -173,7 +173,7 @@ class _Stage:
         reference = np.roll(spoken, -np.argmax(spoken != 0))
         limit = np.abs(reference).max() * rng.uniform(0.2, 1) + 1e-9
         lopsided = 1.0 if rng.random() < 0.6 else rng.uniform(1, 2)  # beyond the canceller's model
-        played = np.pad(reference.clip(-limit * lopsided, limit), (rng.integers(RATE // 4), 0))
+        played = np.pad(reference.clip(-limit * lopsided, limit), (int(rng.integers(RATE // 4)), 0))
         heard = play(played[: self.length], self.response(rng.uniform(0.1, 0.5), self.azimuth()))
         return unit(heard) * decibels(rng, 3, 24), reference
 

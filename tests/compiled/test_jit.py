@@ -6,9 +6,10 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
+import soundfile
 
 import robaudio
-from robaudio.compiled.jit import batch_kernel, kernel
+from robaudio.compiled.jit import kernel
 
 CALLEE = "from robaudio.compiled.jit import kernel\n@kernel\ndef inner():\n    return {}\n"
 CALLER = """from robaudio.callee import inner
@@ -34,15 +35,24 @@ def test_the_cache_is_used_and_notices_an_edited_callee(tmp_path):
     assert [result_and_hits(value) for value in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
 
 
-def test_only_a_batch_kernel_may_allocate():
+def test_a_warm_start_leaves_the_compiler_and_scipy_unloaded(tmp_path):
+    soundfile.write(tmp_path / "in.wav", np.zeros((1600, 2)), 16000)
+    program = """
+import sys
+from robaudio.cli import main
+assert main(["enhance", "in.wav", "-o", "out.wav", "--force"]) == 0
+print(sorted({"numba.np.linalg", "scipy.fft", "scipy.linalg"} & set(sys.modules)))
+import scipy.fft
+"""
+    command = [sys.executable, "-c", program]
+    loaded = [subprocess.check_output(command, cwd=tmp_path, text=True) for _ in range(2)]
+    assert loaded[1] == "[]\n"
+
+
+def test_a_kernel_may_not_allocate():
     @kernel
-    def real_time(n):
+    def allocating(n):
         return np.zeros(n)[0]
 
-    @batch_kernel
-    def batch(n):
-        return np.zeros(n)[0]
-
-    assert batch(3) == 0
     with pytest.raises(numba.TypingError):
-        real_time(3)
+        allocating(3)
