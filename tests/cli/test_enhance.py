@@ -210,12 +210,13 @@ def test_ctrl_c_on_a_pipe_keeps_the_take(pcm):
     assert soundfile.info("out.wav").frames == 1000
 
 
-def test_termination_leaves_no_half_written_file():
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_termination_leaves_no_half_written_file(number):
     os.mkfifo("stall")  # nobody reads it, so the work cannot finish
     with start("in.wav", "-o", "out.wav", "--noise", "stall") as process:
         while len(listing()) < 2 and process.poll() is None:
             time.sleep(0.05)
         time.sleep(0.2)
-        process.terminate()
+        process.send_signal(number)
         assert process.wait(60) == 130
     assert listing() == ["in.wav"]

@@ -297,13 +297,13 @@ def test_the_echo_of_what_it_plays_is_cancelled_and_starts_no_speech(world, spee
         voice, played = np.rint(32767 * speech[: 7 * RATE]).astype(int), time.time()
         info = {"format": 8, "channels": 1, "rate": RATE}
         audio = {"audio_data": {"int16_data": voice.tolist()}, "info": info}
+        microphone = world.audio.record("feed.monitor")
         room = world.audio.play(np.random.default_rng(0).normal(0, 1e-3, (9 * RATE, 2)))
         probe.publish(STAMPED, "play", {"audio": audio})
         room.wait()
         late = [m for m in probe.heard["audio"] if 4 < seconds(m["header"]) - played < 7]
         assert probe.heard["speech_start"] == []
-    opening = [m for m in probe.heard["audio"] if 0 < seconds(m["header"]) - played < 2]
-    assert np.abs(pcm(opening)).max() > 0.1 * voice.std(), "the echo passes until it is found"
+    assert microphone()[-6 * RATE :].std() > 0.3 * speech.std()
     assert pcm(late).std() < 0.03 * voice[4 * RATE :].std()
 
 
