@@ -221,8 +221,7 @@ def _enhance(chain: Chain) -> float:
     turn = chain.heard_steps % (HOP // chain.hop)
     chain.heard_steps += 1
     tick, spectra, beam, ica = turn == 0, chain.spectra[:], chain.beam, chain.ica
-    uncancelled = chain.residual.drowns and chain.health.microphones > 2  # echo beyond the pair
-    if tick and not uncancelled:
+    if tick and not chain.residual.drowns:  # what is left of an echo says nothing of microphones
         examine(chain.health, spectra)
     equalise(chain.health, spectra)
     steered, conditions = load_acquire(chain, "steered"), chain.conditions
@@ -259,7 +258,7 @@ def _enhance(chain: Chain) -> float:
             share = power(chain.speech[k]) / (power(beam.toward[k]) + TINY_POWER)
             chain.speech_share[k] = share if share < 1.0 else 1.0
         learn_noise(beam, spectra, chain.speech_share[:])
-        if uncancelled:
+        if chain.residual.drowns and chain.health.microphones > 2:  # echo beyond the pair
             ignore_echo(chain.residual, chain.speech_share[:])
         track(chain.bearing, spectra, chain.speech_share[:], probability)
     for k in range(BINS):

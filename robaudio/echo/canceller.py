@@ -56,6 +56,7 @@ _CLEAR_PEAK = 0.15  # chance reaches about half of it
 _LEAD = 64  # taps kept ahead of the strongest arrival
 _VOTES = 8  # blocks in a row that must agree on a new delay
 _STALE = 0.25  # disagreement at which the path has changed
+_SLOWLY_STALE = 0.08  # the same, if it lasts: the reflections have changed but not the direct sound
 _PATIENCE = 60  # blocks that a changed path is given, before it can be unsettled again
 _BLIND = 20  # of those, in which its doubt is no guide to its error
 _TRIAL = 50  # loud blocks without an echo, after which there is taken to be none
@@ -121,6 +122,11 @@ def _subtract(canceller: Canceller, incoming: Floats, estimate: Floats, lead: in
 
 
 @kernel
+def _is_stale(search: Search) -> bool:
+    return search.disagreement > _STALE or search.lasting_disagreement > _SLOWLY_STALE
+
+
+@kernel
 def _supervise(canceller: Canceller, lead: int) -> None:
     """Set the delay, and unsettle the path when it is wrong."""
     search, speaker, path = canceller.search, canceller.speaker, canceller.path
@@ -143,7 +149,7 @@ def _supervise(canceller: Canceller, lead: int) -> None:
             1.0 if afresh else find_peak(search, canceller.transform, search.crossed[ERROR], block)
         )
         share = min(4.0 * peak * peak, 1.0) if peak > _CLEAR_PEAK else 0.0
-        stale = search.disagreement > _STALE and canceller.patience == 0
+        stale = _is_stale(search) and canceller.patience == 0
         canceller.patience = _PATIENCE if stale else max(canceller.patience - 1, 0)
         if stale or share > 0:
             unsettle(path, lead, share * error_over_reference(search, block), 3.0 if stale else 0.0)
@@ -180,10 +186,10 @@ def _learn(canceller: Canceller, lead: int) -> None:
             transform.frame[BLOCK + n] = error[n + 1] - EMPHASIS * error[n]
         error[0] = error[BLOCK]
         to_spectrum(transform, transform.frame[:], path.errors[m])
-    weigh(path, lead)
+        weigh(path, m)
     if _trace_curve(canceller, lead):
-        learn_curve(speaker, canceller.effects[:], path.errors[lead], path.weights[:])
-    learn_clock(speaker, path.estimates[lead], path.errors[lead], path.weights[:])
+        learn_curve(speaker, canceller.effects[:], path.errors[lead], path.weights[lead])
+    learn_clock(speaker, path.estimates[lead], path.errors[lead], path.weights[lead])
     learn_path(path, transform, canceller.microphones, lead)
 
 
@@ -213,7 +219,7 @@ def is_lost(canceller: Canceller) -> bool:
     """Whether there may be an echo of which the filter knows nothing yet."""
     if not canceller.found:
         return canceller.unexplained > 0
-    return canceller.search.disagreement > _STALE or canceller.patience > _PATIENCE - _BLIND
+    return _is_stale(canceller.search) or canceller.patience > _PATIENCE - _BLIND
 
 
 @kernel

@@ -37,9 +37,8 @@ class Path(Struct):
     estimates: Floats = array(2, 2, LINES)
     doubt: Floats = array(LINES)  # expected power of the estimate's error
     errors: Floats = array(2, 2, LINES)
-    error_power: Floats = array(LINES + 2)  # smoothed; bin k is at k + 1
-    weights: Floats = array(LINES)  # 1 / the error's expected power
-    steps: Floats = array(LINES)  # of one partition: variance times weight
+    error_powers: Floats = array(2, LINES + 2)  # smoothed; bin k is at k + 1
+    weights: Floats = array(2, LINES)  # 1 / the error's expected power
 
 
 @kernel
@@ -78,43 +77,48 @@ def predict(path: Path, microphones: int) -> None:
 
 
 @kernel
-def weigh(path: Path, lead: int) -> None:
-    """Set `weights` from the error at the `lead` microphone."""
-    error, smoothed = path.errors[lead], path.error_power
+def weigh(path: Path, m: int) -> None:
+    """Set a microphone's `weights`. With the other's, its filter could diverge unchecked."""
+    error, smoothed, weights = path.errors[m], path.error_powers[m], path.weights[m]
     for k in range(LINES):
         now = error[0, k] * error[0, k] + error[1, k] * error[1, k]
         smoothed[k + 1] = follow(smoothed[k + 1], now, 0.4)
     for k in range(LINES):
         other = smoothed[k + 1] + 0.5 * (smoothed[k] + smoothed[k + 2])
-        path.weights[k] = 1.0 / (path.doubt[k] + other + TINY_POWER)
+        weights[k] = 1.0 / (path.doubt[k] + other + TINY_POWER)
 
 
 @kernel
-def _update_variances(path: Path, played: Floats, response: Floats, variances: Floats) -> None:
+def _update_variances(played: Floats, weights: Floats, response: Floats, variances: Floats) -> None:
     stay_out_of_line()
     for k in range(LINES):
-        step = path.steps[k] = variances[k] * path.weights[k]
-        explained = step * (played[0, k] * played[0, k] + played[1, k] * played[1, k])
+        level = played[0, k] * played[0, k] + played[1, k] * played[1, k]
         size = response[0, k] * response[0, k] + response[1, k] * response[1, k]
-        variances[k] += _WANDERING * size - 0.5 * explained * variances[k]
+        variances[k] += _WANDERING * size - 0.5 * variances[k] * weights[k] * level * variances[k]
 
 
 @kernel
-def _correct(played: Floats, error: Floats, steps: Floats, response: Floats) -> None:
+def _correct(played: Floats, error: Floats, variances: Floats, response: Floats) -> None:
     stay_out_of_line()
     for k in range(LINES):
         a, b, c, d = played[0, k], played[1, k], error[0, k], error[1, k]
-        response[0, k] += steps[k] * (a * c + b * d)
-        response[1, k] += steps[k] * (a * d - b * c)
+        response[0, k] += variances[k] * (a * c + b * d)
+        response[1, k] += variances[k] * (a * d - b * c)
 
 
 @kernel
 def learn_path(path: Path, transform: Transform, microphones: int, lead: int) -> None:
+    """It leaves `errors` multiplied by their `weights`."""
+    for m in range(microphones):
+        error, weights = path.errors[m], path.weights[m]
+        for k in range(LINES):
+            error[0, k] *= weights[k]
+            error[1, k] *= weights[k]
     for p in range(PARTITIONS):
         played, variances = path.played[(path.newest + p) % PARTITIONS], path.variances[p]
-        _update_variances(path, played, path.responses[lead, p], variances)
         for m in range(microphones):
-            _correct(played, path.errors[m], path.steps[:], path.responses[m, p])
+            _correct(played, path.errors[m], variances, path.responses[m, p])
+        _update_variances(played, path.weights[lead], path.responses[lead, p], variances)
     # A partition must stay one block long. That takes two transforms, so later ones take turns.
     path.turn = path.turn % (PARTITIONS - 1) + 1
     for row in range(4):

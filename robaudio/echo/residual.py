@@ -22,14 +22,18 @@ _UNTRIED_DISTORTION = 0.01  # assumed when the reference is louder than it has b
 _SPEECH_BINS = 6, 128  # 190 Hz to 4 kHz
 _ABOVE_NOISE = 6.0  # times the floor
 _ENOUGH_BINS = 9.0
-_ODDS = 6.0  # by which a voice is likelier, once the echo has been ruled out
+_LOG_ODDS = 1.8  # by which a voice is likelier, once the echo has been ruled out
+_NOBODY = 0.1  # a probability of speech
 _LEAST_GAIN = 0.01
 
 
 class Residual(Struct):
     rate: float  # ticks in a hop
     margin: float  # over `bound`, from which a bin counts as unexplained
+    learned: bool
     active: bool
+    settled: bool  # the canceller has had its time to learn the present path
+    trusts: bool  # the suppressor can tell a person from this echo by itself
     drowns: bool  # before cancelling, the echo was a good part of the sound
     peak: float  # of the reference, when it last rose
     loudness: float  # of the echo, fading fast
@@ -51,6 +55,7 @@ class Residual(Struct):
 
 def configure_residual(residual: Residual, hop: int, learned: bool) -> None:
     """Without the `learned` suppressor, which knows an echo too, a voice must stand out more."""
+    residual.learned = learned
     residual.margin = 1.0 if learned else 2.5
     emphasis = np.abs(1 - EMPHASIS * np.exp(-1j * np.pi * np.arange(BINS) / BINS))
     residual.deemphasis[:], residual.tilt[:] = emphasis**-2, emphasis / BINS
@@ -141,7 +146,9 @@ def suppress_residual(
     _estimate(residual, canceller, tick)
     margin = 0.5 if in_speech else 3.0 if canceller.patience > 0 else 1.0
     _judge(residual, floor, margin * residual.margin)
+    residual.settled = canceller.patience == 0
     if is_lost(canceller):
+        residual.settled = False
         residual.openness = residual.unexplained_bins = 0.0
     alone = 0.0 if in_speech else 1.0 - residual.openness
     if tick:
@@ -158,9 +165,15 @@ def suppress_residual(
 @kernel
 def discount_echo(residual: Residual, probability: float) -> float:
     """The probability of speech that is not the robot's own."""
-    if residual.drowns:  # the suppressor doubts any voice under an echo
-        probability *= _ODDS / (1.0 + (_ODDS - 1.0) * probability)
-    return min(probability, residual.openness) if residual.active else probability
+    if not residual.active:
+        return probability
+    # It may have taken the uncancelled echo for a talker, and must first let go of that.
+    lets_go = residual.learned and probability < _NOBODY
+    residual.trusts = residual.settled and (residual.trusts or lets_go)
+    if residual.drowns:
+        odds = math.exp(_LOG_ODDS * residual.openness)
+        probability *= odds / (1.0 + (odds - 1.0) * probability)
+    return probability if residual.trusts else min(probability, residual.openness)
 
 
 @kernel

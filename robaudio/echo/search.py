@@ -26,12 +26,14 @@ MICROPHONE, ERROR, REFERENCE = range(3)
 LAGS = 22  # blocks: up to 340 ms
 _FIRST_BIN, _BINS = 6, 160  # 190 Hz to 5.2 kHz
 _SLOW, _FAST = 0.06, 0.15  # rates of the microphone's correlation, and of the error's
+_LARGE_ERROR = 0.03  # of the microphone's power; a person under the echo seldom reaches it
 
 
 class Search(Struct):
     newest: int  # in `played`, where older blocks follow
     lag: int  # samples, of the peak last looked for
     disagreement: float  # 0 for a right estimate; near 0.5 for that of another path
+    lasting_disagreement: float  # its slower mean, while the error is large
     window: Floats = array(FRAME)
     frames: Floats = array(3, FRAME)
     spectra: Floats = array(3, 2, LINES)
@@ -105,6 +107,9 @@ def listen(search: Search, transform: Transform) -> None:
         a, b, c, d = error[0, k], error[1, k], heard[0, k] - error[0, k], heard[1, k] - error[1, k]
         total -= 2.0 * (a * c + b * d) / (a * a + b * b + c * c + d * d + TINY_POWER)
     search.disagreement = follow(search.disagreement, total / single(_BINS), 0.3)
+    large = search.powers[ERROR] > _LARGE_ERROR * search.powers[MICROPHONE]
+    lasting = search.disagreement if large else 0.0
+    search.lasting_disagreement = follow(search.lasting_disagreement, lasting, 0.1)
 
 
 @kernel
