@@ -79,7 +79,13 @@ def _load_callback(symbol: str, bitcode: bytes) -> int:
     machine = llvm.Target.from_default_triple().create_target_machine(
         llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, jit=True
     )
-    engine = llvm.create_mcjit_compiler(llvm.parse_bitcode(bitcode), machine)
+    module = llvm.parse_bitcode(bitcode)
+    # Some numba versions leave in the code for an exception, which the callback cannot raise.
+    abort = ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value
+    for function in module.functions:
+        if function.is_declaration and function.name.startswith("numba_"):
+            llvm.add_symbol(function.name, abort)
+    engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
     _kept.append(engine)
     return int(engine.get_function_address(symbol))
