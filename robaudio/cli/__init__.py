@@ -6,7 +6,6 @@ They raise ValueError or OSError with a line for the user, and `main` prints it.
 
 import gc
 import importlib
-import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -15,6 +14,7 @@ import typer
 
 import robaudio
 from robaudio.cli.terminal import Notices, describe, log, say
+from robaudio.files.outputs import discard
 
 COMMANDS = ("demo", "enhance", "live", "separate", "devices", "doctor", "latency", "train")
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -63,8 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.Exit as request:
         return request.exit_code
     except BrokenPipeError:
-        # The reader has what it wanted. Python flushes once more at exit, so give that a sink.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)  # the reader has what it wanted
     except KeyboardInterrupt:
         return INTERRUPTED
     except typer.TyperException as error:

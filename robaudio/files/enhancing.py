@@ -1,6 +1,7 @@
 """Stream one recording through the front end, into whichever results are wanted."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,10 @@ class Results:
     def __post_init__(self) -> None:
         check_picture(self.plot)
 
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.speech, self.noise, self.events, self.plot) if path]
+
 
 def enhance_recording(
     recording: Recording, results: Results, settings: Settings, advance: Callable[[float], None]
@@ -39,18 +44,25 @@ def enhance_recording(
     first = 0 if recording.frames == 0 else settings.microphones(layout.n_channels).channels[0]
     overview = Overview(layout.rate, front.hop) if results.plot else None
 
+    closed, pipes_only = threading.Event(), all(map(is_stream, results.paths))
+
     def run() -> Iterator[tuple[np.ndarray, Chunk]]:
         for block in recording.blocks:
             yield block[:, first], front.process(block)
             advance(len(block) / recording.frames if recording.frames else 0.0)
+            # A closed pipe ends the work, but a file's other results are still made whole.
+            if closed.is_set() and (recording.is_pipe or pipes_only):
+                break
         yield np.empty(0, np.float32), front.flush()
 
     with contextlib.ExitStack() as stack:
-        write_speech = stack.enter_context(_mono_writer(results.speech, recording))
+        write_speech = stack.enter_context(_mono_writer(results.speech, recording, closed.set))
         if results.noise:
-            write_noise = stack.enter_context(_mono_writer(results.noise, recording))
+            write_noise = stack.enter_context(_mono_writer(results.noise, recording, closed.set))
         if results.events:
-            write_events = stack.enter_context(byte_writer(results.events, recording.is_pipe))
+            write_events = stack.enter_context(
+                byte_writer(results.events, closed.set, recording.is_pipe)
+            )
         for microphone, chunk in run():
             write_speech(chunk.speech)
             if results.noise:
@@ -64,9 +76,11 @@ def enhance_recording(
 
 
 @contextlib.contextmanager
-def _mono_writer(path: Path, recording: Recording) -> Iterator[Callable[[np.ndarray], None]]:
+def _mono_writer(
+    path: Path, recording: Recording, on_closed: Callable[[], None]
+) -> Iterator[Callable[[np.ndarray], None]]:
     if is_stream(path):
-        with byte_writer(path) as write_bytes:
+        with byte_writer(path, on_closed) as write_bytes:
             yield lambda samples: write_bytes(to_pcm16(samples).astype("<i2").tobytes())
         return
     # 16 bits would ruin a quiet recording that came with more.

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO, Any
 
 STANDARD_STREAM = Path("-")
 _PICTURE_FORMATS = (".png", ".svg", ".pdf", ".jpg")
@@ -17,6 +18,12 @@ def printable(text: object) -> str:
 def is_stream(path: Path) -> bool:
     """Standard input or output, a named pipe or a device: written in place, never replaced."""
     return path == STANDARD_STREAM or path.is_fifo() or path.is_char_device()
+
+
+def discard(stream: IO[Any]) -> None:
+    """Give a broken pipe a sink, because closing it, or leaving Python, flushes it once more."""
+    with Path(os.devnull).open("wb") as sink:
+        os.dup2(sink.fileno(), stream.fileno())
 
 
 def check_picture(path: Path | None) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from robaudio.files.outputs import STANDARD_STREAM, is_stream, staged
+from robaudio.files.outputs import STANDARD_STREAM, discard, is_stream, staged
 
 # suffix -> soundfile's format, and the subtype of those that compress with loss
 AUDIO_FORMATS = {
@@ -62,8 +62,13 @@ def audio_writer(
 
 
 @contextlib.contextmanager
-def byte_writer(path: Path, in_place: bool = False) -> Iterator[Callable[[bytes], None]]:
-    """A function that writes and flushes. A file is staged unless it is wanted `in_place`."""
+def byte_writer(
+    path: Path, on_closed: Callable[[], None], in_place: bool = False
+) -> Iterator[Callable[[bytes], None]]:
+    """A function that writes and flushes. A file is staged unless it is wanted `in_place`.
+
+    If a pipe's reader leaves, `on_closed` hears of it and the rest goes nowhere.
+    """
     with contextlib.ExitStack() as stack:
         if path == STANDARD_STREAM:
             stream = sys.stdout.buffer
@@ -72,7 +77,11 @@ def byte_writer(path: Path, in_place: bool = False) -> Iterator[Callable[[bytes]
             stream = stack.enter_context(target.open("wb"))
 
         def write(data: bytes) -> None:
-            stream.write(data)
-            stream.flush()
+            try:
+                stream.write(data)
+                stream.flush()
+            except BrokenPipeError:
+                discard(stream)
+                on_closed()
 
         yield write

@@ -201,6 +201,19 @@ def test_a_pipe_answers_at_once_and_ends_quietly_when_closed(pcm):
         assert process.stderr.read() == b""
 
 
+def test_a_closed_pipe_costs_no_file(pcm):
+    with start("in.wav", "-o", "out.wav", "--noise", "-") as process:
+        process.stdout.close()
+        assert process.wait(60) == 0
+    assert soundfile.info("out.wav").frames == soundfile.info("in.wav").frames
+    with start("-", "-o", "take.wav", "--noise", "-", bufsize=0) as process:
+        process.stdout.close()
+        process.stdin.write(pcm[:1000].tobytes())  # and the input stays open
+        assert process.wait(60) == 0
+        assert process.stderr.read() == b""
+    assert soundfile.info("take.wav").frames == 1000
+
+
 def test_ctrl_c_on_a_pipe_keeps_the_take(pcm):
     with start("-", "-o", "out.wav", "--noise", "-", bufsize=0) as process:
         process.stdin.write(pcm[:1000].tobytes())
