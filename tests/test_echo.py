@@ -4,7 +4,7 @@ from pystoi import stoi
 from scipy import signal
 
 import robaudio
-from robaudio.simulation import Room, pair, si_sdr
+from robaudio.simulation import Room, pair, play, si_sdr
 from robaudio.simulation.robot import PERSON_AZIMUTH, TalkingRobot, first_syllable
 from robaudio.stft import RATE
 
@@ -15,6 +15,15 @@ def run(heard, reference, **settings):
     front = robaudio.FrontEnd(**settings)
     chunk = front.process(heard, reference)
     return np.concatenate([chunk.speech, front.flush().speech]), chunk
+
+
+def cancelled(heard, reference):
+    """The pair as it leaves the canceller."""
+    front, hops = robaudio.FrontEnd(), []
+    for start in range(0, len(heard), front.hop):
+        front.process(heard[start:][: front.hop], reference[start:][: front.hop])
+        hops.append(front._chain.incoming[:2].T.copy())
+    return np.concatenate(hops)
 
 
 def starts(chunk):
@@ -108,6 +117,23 @@ def test_a_changed_path_is_learned_within_two_seconds(reference, parts, place, g
     output, chunk = run(heard, reference)
     assert reduction(heard, output, change + 2 * RATE, change + 3 * RATE) > 35
     assert gain > 1 or not starts(chunk)
+
+
+def test_changed_reflections_are_learned_though_the_direct_sound_stays(reference):
+    robot, change = talking_robot(), 6 * RATE
+    before = robot.echo(reference, clipping=1.0)
+    reflections = play(np.roll(reference, 800), robot.room.tail(robot.rng, robot.positions))
+    after = 0.85 * before + 0.3 * before.std() / reference.std() * reflections
+    heard = np.concatenate([before[:change], after[change:]]) + robot.noise(LENGTH)
+    left = cancelled(heard, reference)[:, 0]
+    assert reduction(heard, left, change + 2 * RATE, change + 3 * RATE) > 22
+
+
+def test_a_scrape_on_the_second_microphone_does_not_spoil_its_filter(reference, parts):
+    heard = parts[0].copy()
+    heard[6 * RATE :][: RATE // 4, 1] += np.random.default_rng(0).normal(0, 0.2, RATE // 4)
+    left = cancelled(heard, reference)[7 * RATE : 8 * RATE].std(axis=0)
+    assert left[1] < 1.5 * left[0]
 
 
 @pytest.mark.parametrize("drift", [0.0, 100e-6])
@@ -204,12 +230,8 @@ def test_a_muted_microphone_stays_silent_and_nothing_fades_into_denormals(refere
 
 def test_the_person_keeps_their_phase_between_the_microphones(reference, parts):
     echo, person, _ = parts
-    front, heard, cancelled = robaudio.FrontEnd(), echo + person, []
-    for start in range(0, LENGTH, front.hop):
-        front.process(heard[start:][: front.hop], reference[start:][: front.hop])
-        cancelled.append(front._chain.incoming[:2].T.copy())
     crossed = [
         signal.csd(*both[SETTLED:].T, nperseg=128)[1][3:32]  # 375 Hz to 4 kHz
-        for both in (person, np.concatenate(cancelled))
+        for both in (person, cancelled(echo + person, reference))
     ]
     assert np.abs(np.angle(crossed[1] / crossed[0])).mean() < 0.03  # radians
