@@ -79,7 +79,6 @@ def main() -> None:
     rows = [[name, *(f"{each / unit:.1f}" for each in row)] for name, row in times.items()]
     print_table(["", "a minute at once", "blocks of 10 ms", "recordings of 1 s"], rows)
 
-    whole, blocks, _ = times["noise, activity and bearing"]
     peer = timed(functools.partial(bearings, audio[: 10 * RATE], pair(), "SRP"))[1] * SECONDS / 10
     with ThreadPoolExecutor(2) as pool:
         enhance = functools.partial(robaudio.enhance, rate=RATE)
@@ -88,7 +87,9 @@ def main() -> None:
             for n in (1, 2)
         )
     print(f"pyroomacoustics' SRP-PHAT, once a second: {peer / unit:.1f} × WebRTC")
-    print(f"A call of `process` adds {(blocks - whole) / (100 * SECONDS) * 1e6:.1f} µs")
+    for name in "noise, activity and bearing", "everything, while both talk":
+        added = (times[name][1] - times[name][0]) / (100 * SECONDS)
+        print(f"A call of `process` adds {1e6 * added:.1f} µs to {name}")
     print(f"Two threads get through {2 * one / two:.2f} times as much as one\n")
 
 

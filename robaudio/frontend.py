@@ -18,6 +18,8 @@ from robaudio.stft import RATE
 from robaudio.tracking.health import BOTH
 
 _NO_REFERENCE = np.empty(0, np.float32)
+_FLOAT32 = np.dtype(np.float32)
+_STEPS = {2: np.array(2.0**-15, _FLOAT32), 4: np.array(2.0**-31, _FLOAT32)}  # by bytes in a sample
 _ENHANCE_BLOCK = 1 << 18  # samples; bounds the working memory of a long array
 _log = logging.getLogger("robaudio")
 
@@ -38,12 +40,16 @@ def _run(address: int, block: Floats, reference: Floats, hops: NDArray[Any]) -> 
 def as_float32(samples: ArrayLike) -> Floats:
     """Contiguous float32 samples; integers are scaled by their full range."""
     samples = np.asarray(samples)
+    if samples.dtype == _FLOAT32:
+        return samples if samples.flags.carray else samples.copy()
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore"):
-            return np.require(samples, np.float32, ["C", "A", "W"])
-    if samples.dtype.kind != "i" or samples.itemsize not in (2, 4):
+            return samples.astype(_FLOAT32, "C")
+    if samples.dtype.kind != "i" or samples.itemsize not in _STEPS:
         raise ValueError(f"samples must be float32, float64, int16 or int32, not {samples.dtype}")
-    return np.multiply(samples, 0.5 ** (8 * samples.itemsize - 1), dtype=np.float32, order="C")
+    converted = samples.astype(_FLOAT32, "C")
+    converted *= _STEPS[samples.itemsize]
+    return converted
 
 
 class FrontEnd:
@@ -90,8 +96,7 @@ class FrontEnd:
 
         `reference` is what the robot's loudspeaker played during the block: (samples), same rate.
         """
-        if type(block) is not np.ndarray or block.dtype != np.float32 or not block.flags.carray:
-            block = as_float32(block)
+        block = as_float32(block)
         if block.ndim != 2 or block.shape[1] != self._channels or self._flushed or not len(block):
             block = self._accept(block)
         played = _NO_REFERENCE if reference is None else _as_reference(reference, len(block))

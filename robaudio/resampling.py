@@ -4,6 +4,7 @@ Output sample k lies at input time k·rate_in/rate_out exactly, on every lane: t
 for its look-ahead instead of shifting the signal.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from robaudio.compiled.arithmetic import clip, single
 from robaudio.compiled.jit import kernel
-from robaudio.compiled.structs import Floats, Integers, Struct, array
+from robaudio.compiled.structs import Doubles, Floats, Integers, Struct, array
 
 MOST_LANES = 8
 LOUDEST_SAMPLE = 64.0  # beyond it a sample is damage, and would poison running averages
@@ -58,14 +59,20 @@ def configure_resampler(
     resampler.nominal_period = resampler.output_period = int(rate_in) << _CLOCK_BITS
     if rate_in == rate_out and not drifts:
         return
-    bandwidth = min(1.0, rate_out / rate_in)
-    half = resampler.look_ahead = math.ceil(_CROSSINGS / bandwidth)
-    phases = resampler.phases = math.floor(_PHASES * bandwidth)
-    resampler.clock = (half + 1) * resampler.input_period
+    table = _sinc_table(min(1.0, rate_out / rate_in))
+    resampler.phases, resampler.look_ahead = len(table) - 1, table.shape[1] // 2
+    resampler.clock = (resampler.look_ahead + 1) * resampler.input_period
+    resampler.table[: table.size] = table.ravel()
+
+
+@functools.lru_cache(8)  # one takes as long as enhancing a third of a second
+def _sinc_table(bandwidth: float) -> Doubles:
+    """(phases + 1, taps), for a share of the input's band."""
+    half, phases = math.ceil(_CROSSINGS / bandwidth), math.floor(_PHASES * bandwidth)
     offsets = np.arange(1 - half, half + 1) - np.arange(phases + 1)[:, None] / phases
     taper = np.i0(_KAISER_BETA * np.sqrt(1 - (offsets / half) ** 2))
     table = np.sinc(_CUTOFF * bandwidth * offsets) * taper
-    resampler.table[: table.size] = (table / table.sum(axis=1, keepdims=True)).ravel()
+    return table / table.sum(axis=1, keepdims=True)
 
 
 def new_resampler(
