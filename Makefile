@@ -29,9 +29,11 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python bench/live.py start cpu latency stalls --minutes 1
 
 # make bench-quality SPEECH=folder NOISE=folder; it downloads two recognisers from Hugging Face.
+# False starts are counted on MACHINES, a folder of noise without voices.
+MACHINES ?= $(NOISE)
 bench-quality: $(VENV)/installed-bench $(VENV)/installed-bench-quality
 	$(BIN)/python bench/quality.py "$(SPEECH)" "$(NOISE)" --wer whisper wav2vec2
-	$(BIN)/python bench/hearing.py "$(SPEECH)" "$(NOISE)"
+	$(BIN)/python bench/hearing.py "$(SPEECH)" "$(MACHINES)"
 	$(BIN)/python bench/noise_estimate.py "$(SPEECH)" "$(NOISE)"
 	$(BIN)/python bench/echo.py "$(SPEECH)"
 

@@ -116,7 +116,7 @@ def false_starts(rng: np.random.Generator, speech: Iterator, minutes: int, syste
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("speech", type=Path, help="a folder of clean speech")
-    parser.add_argument("--scenes", type=int, default=12)
+    parser.add_argument("--scenes", type=int, default=40)
     parser.add_argument("--minutes", type=int, default=10, help="of the robot talking alone")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--low-latency", action="store_true", help="add a column for it")

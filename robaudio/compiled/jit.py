@@ -5,6 +5,7 @@ import functools
 import hashlib
 import re
 from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
@@ -29,6 +30,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from robaudio([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_FFT_VERSION = metadata.version("rocket-fft")  # cached code calls into its library
 # Every fast-math flag but the two that would compile away checks for NaN and infinity.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
 _BARE = {"error_model": "numpy", "_nrt": False}  # nothing raises, and nothing allocates
@@ -55,7 +57,8 @@ def source_digest(source: Path) -> str:
     sources = [source]
     for known in sources:
         sources += [path for path in dict.fromkeys(_read(known)[1]) if path not in sources]
-    return hashlib.sha256("".join(_read(path)[0] for path in sources).encode()).hexdigest()
+    texts = [_FFT_VERSION, *(_read(path)[0] for path in sources)]
+    return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
 class _Cache(caching.FunctionCache):

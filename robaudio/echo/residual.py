@@ -22,7 +22,10 @@ _UNTRIED_DISTORTION = 0.01  # assumed when the reference is louder than it has b
 _SPEECH_BINS = 6, 128  # 190 Hz to 4 kHz
 _ABOVE_NOISE = 6.0  # times the floor
 _ENOUGH_BINS = 9.0
-_LOG_ODDS = 1.8  # by which a voice is likelier, once the echo has been ruled out
+# Under an echo, a voice is likelier by these log odds: when the echo may explain it, and when not.
+_EXPLAINED, _UNEXPLAINED = 1.0, 3.0
+_SUREST = 0.983  # speech then takes 60 ms to start, in which a moved loudspeaker is found out
+_SETTLING = 90.0  # ticks
 _NOBODY = 0.1  # a probability of speech
 _LEAST_GAIN = 0.01
 
@@ -32,7 +35,7 @@ class Residual(Struct):
     margin: float  # over `bound`, from which a bin counts as unexplained
     learned: bool
     active: bool
-    settled: bool  # the canceller has had its time to learn the present path
+    settled: float  # ticks since the canceller last had to learn its path anew
     trusts: bool  # the suppressor can tell a person from this echo by itself
     drowns: bool  # before cancelling, the echo was a good part of the sound
     peak: float  # of the reference, when it last rose
@@ -146,10 +149,9 @@ def suppress_residual(
     _estimate(residual, canceller, tick)
     margin = 0.5 if in_speech else 3.0 if canceller.patience > 0 else 1.0
     _judge(residual, floor, margin * residual.margin)
-    residual.settled = canceller.patience == 0
+    residual.settled = residual.settled + residual.rate if canceller.patience == 0 else 0.0
     if is_lost(canceller):
-        residual.settled = False
-        residual.openness = residual.unexplained_bins = 0.0
+        residual.settled = residual.openness = residual.unexplained_bins = 0.0
     alone = 0.0 if in_speech else 1.0 - residual.openness
     if tick:
         _learn_distortion(residual, floor, canceller.speaker.peak, alone)
@@ -169,10 +171,10 @@ def discount_echo(residual: Residual, probability: float) -> float:
         return probability
     # It may have taken the uncancelled echo for a talker, and must first let go of that.
     lets_go = residual.learned and probability < _NOBODY
-    residual.trusts = residual.settled and (residual.trusts or lets_go)
+    residual.trusts = residual.settled > _SETTLING and (residual.trusts or lets_go)
     if residual.drowns:
-        odds = math.exp(_LOG_ODDS * residual.openness)
-        probability *= odds / (1.0 + (odds - 1.0) * probability)
+        odds = math.exp(_EXPLAINED + (_UNEXPLAINED - _EXPLAINED) * residual.openness)
+        probability = min(probability * odds / (1.0 + (odds - 1.0) * probability), _SUREST)
     return probability if residual.trusts else min(probability, residual.openness)
 
 

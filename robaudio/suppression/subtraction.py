@@ -53,5 +53,5 @@ def subtract(state: Subtraction, beam: Complexes, speech: Complexes) -> float:
         gain = max(1.0 - _OVER_SUBTRACTION * state.noise[k] / smoothed, _LEAST_GAIN)
         state.gains[k] = gain
         speech[k] = scaled(beam[k], gain)
-    odds = (state.passing / _EVEN_ODDS) ** 3
+    odds = (state.passing / _EVEN_ODDS) ** 4
     return odds / (1.0 + odds)

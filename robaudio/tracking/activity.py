@@ -7,9 +7,9 @@ from robaudio.stft import RATE
 
 SPEECH_START, SPEECH_END, BEARING, MICROPHONES_CHANGED = 1, 2, 4, 8  # bits of a hop's events
 
-# Log odds above _DOUBT add up until speech counts as started: in 20 ms if it is certain, in
-# 90 ms at a probability of 0.95, and never below 0.88.
-_DOUBT, _ONSET = 2.0, 0.085
+# Log odds above _DOUBT add up until speech counts as started: in one hop if it is certain, in
+# 60 ms at a probability of 0.983, and never below 0.95.
+_DOUBT, _ONSET = 3.0, 0.06
 _BEARING_INTERVAL = 0.1  # seconds
 _VOICE_HOLD = 0.1  # seconds; bridges the closures within words
 

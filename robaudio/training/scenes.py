@@ -175,21 +175,21 @@ class _Stage:
         lopsided = 1.0 if rng.random() < 0.6 else rng.uniform(1, 2)  # beyond the canceller's model
         played = np.pad(reference.clip(-limit * lopsided, limit), (int(rng.integers(RATE // 4)), 0))
         heard = play(played[: self.length], self.response(rng.uniform(0.1, 0.5), self.azimuth()))
-        return unit(heard) * decibels(rng, 3, 24), reference
+        return unit(heard) * decibels(rng, 6, 24), reference
 
 
 def random_scene(rng: Rng, corpus: Corpus, setup: Setup, unspoken: float) -> TrainingScene:
     """`unspoken` is the chance that nobody speaks."""
     length = HOP * round(rng.uniform(8, 15) * RATE / HOP)
     stage, kind = _Stage(rng, corpus, setup, length), rng.random()
-    steered, echoes = kind < 0.12 and setup.microphones == 2, kind > 0.88
+    steered, echoes = kind < 0.12 and setup.microphones == 2, kind > 0.75
     azimuth = stage.azimuth()
-    moves, stray = not steered and rng.random() < 0.25, rng.random() < (0.5 if echoes else 0.12)
+    moves, stray = not steered and rng.random() < 0.25, rng.random() < (0.6 if echoes else 0.12)
     mixture, target = stage.talker(azimuth, moves, stray)
     if not steered and rng.random() < 0.03:  # with no direction given, both voices are wanted
         other, others_target = stage.talker(stage.azimuth(), moves=False)
         mixture, target = 0.7 * (mixture + other), 0.7 * (target + others_target)
-    silent = rng.random() < unspoken
+    silent = rng.random() < max(unspoken, 0.25 * echoes)
     if silent:
         mixture, target = 0 * mixture, 0 * target
 
@@ -197,7 +197,7 @@ def random_scene(rng: Rng, corpus: Corpus, setup: Setup, unspoken: float) -> Tra
     if rival:
         other, _ = stage.talker(stage.elsewhere(azimuth, 0.45), moves=False)
         mixture = mixture + other * decibels(rng, -5, 3)
-    quiet = rng.random() < (0.7 if rival or echoes else 0.15)
+    quiet = rng.random() < (0.7 if rival else 0.5 if echoes else 0.15)
     noise = stage.noise(azimuth, lures=silent and rng.random() < 0.7)
     mixture = mixture + noise * decibels(rng, *((-40, -12) if quiet else (-12, 5)))
     reference = np.zeros(length, np.float32)

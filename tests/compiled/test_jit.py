@@ -21,7 +21,7 @@ def outer():
 REPORT = "from robaudio.caller import outer; print(outer(), len(outer.stats.cache_hits))"
 
 
-def test_the_cache_is_used_and_notices_an_edited_callee(tmp_path):
+def test_the_cache_is_used_and_notices_an_edited_callee_or_another_fft_library(tmp_path):
     package = tmp_path / "robaudio"
     shutil.copytree(Path(robaudio.__file__).parent / "compiled", package / "compiled")
     (package / "__init__.py").touch()
@@ -33,6 +33,9 @@ def test_the_cache_is_used_and_notices_an_edited_callee(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, text=True).split()
 
     assert [result_and_hits(value) for value in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+    (upgrade := tmp_path / "rocket_fft-99.dist-info").mkdir()
+    (upgrade / "METADATA").write_text("Name: rocket-fft\nVersion: 99\n")
+    assert result_and_hits(2) == ["2", "0"]
 
 
 def test_a_warm_start_leaves_the_compiler_and_scipy_unloaded(tmp_path):

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scenes import RATE, SUPPRESSORS, events_of, talker
 
-from robaudio import FrontEnd
+from robaudio import FrontEnd, simulation
+from robaudio.training.corpus import Pool
+from robaudio.training.sources import music
 
 
 @pytest.mark.parametrize("suppressor", SUPPRESSORS)
@@ -20,6 +22,13 @@ def test_speech_starts_and_ends_on_time(suppressor, low_latency):
 @pytest.mark.parametrize("suppressor", SUPPRESSORS)
 def test_noise_alone_starts_nothing(suppressor):
     assert events_of(np.tile(talker().noise, (3, 1)), "speech_start", suppressor=suppressor) == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_music_starts_nothing(speech, seed):
+    rng = np.random.default_rng(seed)
+    tune = music(rng, Pool([speech]), 10 * RATE)
+    assert events_of(simulation.scene(rng, tune, snr=30).mixture, "speech_start") == []
 
 
 def test_speech_that_runs_to_the_end_is_closed_there():

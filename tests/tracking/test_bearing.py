@@ -56,15 +56,14 @@ def test_a_jump_is_followed_within_a_second_of_speech():
     assert abs(later[np.isfinite(later)][RATE // chunk.hop :] - 30).max() < 15
 
 
-def test_motors_and_hum_seldom_start_speech_and_do_not_hold_the_bearing(speech):
-    voice, false_starts = np.pad(speech, (10 * RATE, 0)), 0
+@pytest.mark.parametrize("seed", range(10))
+def test_motors_and_hum_never_become_the_talker(speech, seed):
+    rng, voice = np.random.default_rng(seed), np.pad(speech, (10 * RATE, 0))
     hum = 0.02 * np.tanh(4 * np.sin(2 * np.pi * 50 * np.arange(len(voice)) / RATE))
-    for rng in map(np.random.default_rng, range(10)):
-        scene = simulation.scene(rng, voice, machine(rng, len(voice)), 3, 30, noise_azimuth=-50)
-        events = events_of(scene.mixture + hum[:, None], "bearing")
-        false_starts += events[0]["time"] < 10
-        assert np.median([event["azimuth"] for event in events]) == pytest.approx(30, abs=8)
-    assert false_starts <= 1, "a servo that glides in the voice's range can pass for a vowel"
+    scene = simulation.scene(rng, voice, machine(rng, len(voice)), 3, 30, noise_azimuth=-50)
+    events = events_of(scene.mixture + hum[:, None], "bearing")
+    assert events[0]["time"] > 10
+    assert np.median([event["azimuth"] for event in events]) == pytest.approx(30, abs=8)
 
 
 @pytest.mark.parametrize("mounting", [0, 90])
