@@ -24,7 +24,7 @@ _ABOVE_NOISE = 6.0  # times the floor
 _ENOUGH_BINS = 9.0
 # Under an echo, a voice is likelier by these log odds: when the echo may explain it, and when not.
 _EXPLAINED, _UNEXPLAINED = 1.0, 3.0
-_SUREST = 0.983  # speech then takes 60 ms to start, in which a moved loudspeaker is found out
+_SUREST = 0.983  # speech then takes 60 ms to start: time to notice a moved loudspeaker
 _SETTLING = 90.0  # ticks
 _NOBODY = 0.1  # a probability of speech
 _LEAST_GAIN = 0.01
