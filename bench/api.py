@@ -12,11 +12,11 @@ from measuring import print_table, timed
 from peers import bearings
 
 import robaudio
-from robaudio.demo import SHIPPED_SPEECH
-from robaudio.resampling import resample_array
+from robaudio.core.constants import RATE
+from robaudio.dsp.resampling import resample_array
 from robaudio.simulation import Room, pair
+from robaudio.simulation.demo import SHIPPED_SPEECH
 from robaudio.simulation.robot import TalkingRobot
-from robaudio.stft import RATE
 
 SECONDS, REPEATS = 60, 4  # the first repeat may compile
 Maker = Callable[[], object]

@@ -16,9 +16,9 @@ from pathlib import Path
 import soundfile
 from measuring import print_table
 
-from robaudio.chunks import to_pcm16
-from robaudio.demo import demo_scene
-from robaudio.stft import RATE
+from robaudio.core.chunks import to_pcm16
+from robaudio.core.constants import RATE
+from robaudio.simulation.demo import demo_scene
 
 PEER = """
 import sys, pathlib, soundfile, pywebrtc_audio

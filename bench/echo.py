@@ -15,12 +15,12 @@ from pystoi import stoi
 from rich.progress import track
 
 import robaudio
+from robaudio.core.constants import RATE
+from robaudio.dsp.resampling import resample_array
 from robaudio.files.folders import audio_in
 from robaudio.files.reading import read_audio
-from robaudio.resampling import resample_array
 from robaudio.simulation import Room
 from robaudio.simulation.robot import TalkingRobot, first_syllable
-from robaudio.stft import RATE
 
 LENGTH, SETTLED = 12 * RATE, 5 * RATE
 MOVE, MOVED = 7 * RATE, slice(9 * RATE, 10 * RATE)

@@ -14,14 +14,14 @@ from measuring import print_table, timed
 from separation_tools import excerpts, recordings
 
 from robaudio import simulation
+from robaudio.core.constants import FRAME, HOP, RATE
+from robaudio.core.settings import SOLVERS
 from robaudio.separation.bands import Bands
 from robaudio.separation.directions import Directions
 from robaudio.separation.natural_gradient import infomax_ica
 from robaudio.separation.solvers import find_swaps, new_solver
 from robaudio.separation.spectra import to_spectra
 from robaudio.separation.talkers import one_talker, solver_inputs
-from robaudio.settings import SOLVERS
-from robaudio.stft import FRAME, HOP, RATE
 
 SECONDS = 7
 DISTANCES = (0.5, 1.5)

@@ -12,8 +12,8 @@ from peers import bearings
 
 import robaudio
 from robaudio import simulation
-from robaudio.chunks import Chunk
-from robaudio.stft import RATE
+from robaudio.core.chunks import Chunk
+from robaudio.core.constants import RATE
 
 FRAME = 512  # Silero's
 silero = functools.cache(lambda: silero_vad.load_silero_vad(onnx=True))

@@ -26,12 +26,12 @@ from simulated_devices import RATE, Devices, tone_delay, tones, worst_click
 from virtual_audio import onset, virtual_audio
 
 import robaudio
-from robaudio.demo import demo_scene
+from robaudio.core.settings import Settings
+from robaudio.core.utterances import Utterances
+from robaudio.diagnosis.latency import busy_program
 from robaudio.live.defaults import DEFAULT_BUFFER
-from robaudio.live.driven import DrivenEngine
-from robaudio.live.latency import busy_program
-from robaudio.settings import Settings
-from robaudio.utterances import Utterances
+from robaudio.live.realtime.offline import DrivenEngine
+from robaudio.simulation.demo import demo_scene
 
 RAMP_STEP = 2.0**-24  # exact in float32 for 17 minutes; then the ramp starts again
 PEER = """

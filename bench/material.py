@@ -10,11 +10,11 @@ from scipy import signal
 
 from robaudio import simulation
 from robaudio.compiled.structs import Floats
-from robaudio.demo import SHIPPED_SPEECH
+from robaudio.core.constants import RATE
+from robaudio.dsp.resampling import resample_array
 from robaudio.files.reading import read_audio
-from robaudio.resampling import resample_array
 from robaudio.simulation import Room, Scene
-from robaudio.stft import RATE
+from robaudio.simulation.demo import SHIPPED_SPEECH
 from robaudio.training.corpus import audio_files
 
 FAMILIES = "hall", "babble", "appliance", "quiet"

@@ -5,8 +5,9 @@ from material import Material, arguments
 from measuring import print_table
 
 from robaudio import FrontEnd
+from robaudio.core.constants import BINS, FRAME, FREQUENCIES, HOP
+from robaudio.dsp.stft import windows
 from robaudio.simulation import Scene
-from robaudio.stft import BINS, FRAME, FREQUENCIES, HOP, windows
 
 SOLVERS = "kurtosis", "laplacian", "kurtosis-doa", "laplacian-doa"
 

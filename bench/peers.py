@@ -9,8 +9,8 @@ import pyroomacoustics as pra
 from numpy.typing import NDArray
 from scipy import signal
 
+from robaudio.core.constants import RATE
 from robaudio.simulation import Positions
-from robaudio.stft import RATE
 
 Audio = NDArray[np.float32]
 Denoiser = Callable[[Audio], Audio]

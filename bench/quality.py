@@ -13,8 +13,8 @@ from pystoi import stoi
 from rich.progress import track
 
 import robaudio
+from robaudio.core.constants import RATE
 from robaudio.simulation import si_sdr
-from robaudio.stft import RATE
 
 System = Callable[[], Callable[[np.ndarray], np.ndarray]]
 

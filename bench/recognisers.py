@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import transformers
 
-from robaudio.stft import RATE
+from robaudio.core.constants import RATE
 
 MODELS = {"whisper": "openai/whisper-base", "wav2vec2": "facebook/wav2vec2-base-960h"}
 transformers.logging.set_verbosity_error()

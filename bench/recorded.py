@@ -11,10 +11,10 @@ from pystoi import stoi
 import robaudio
 from robaudio import simulation
 from robaudio.cli.options import with_settings
+from robaudio.core.constants import RATE
+from robaudio.core.settings import Settings
+from robaudio.dsp.resampling import resample_array
 from robaudio.files.reading import read_audio
-from robaudio.resampling import resample_array
-from robaudio.settings import Settings
-from robaudio.stft import RATE
 from robaudio.training.corpus import audio_files
 
 app = typer.Typer(help=__doc__, add_completion=False)

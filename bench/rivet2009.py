@@ -12,8 +12,8 @@ from separation_tools import excerpts, recordings
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
+from robaudio.core.constants import RATE
 from robaudio.separation import desm, jade, performance_index
-from robaudio.stft import RATE
 
 SECONDS = 6
 SIZES = range(2, 11)

@@ -16,11 +16,11 @@ from separation_tools import excerpts, recordings, sdr_gain
 from ssspy.bss.iva import AuxLaplaceIVA
 
 from robaudio import separation, simulation
-from robaudio.demo import SHIPPED_SPEECH
+from robaudio.core.constants import RATE
 from robaudio.separation.auxiliary import auxiliary_ica
 from robaudio.separation.bands import Bands
 from robaudio.separation.spectra import to_audio, to_spectra
-from robaudio.stft import RATE
+from robaudio.simulation.demo import SHIPPED_SPEECH
 
 SECONDS = 7
 ITERATIONS = 30

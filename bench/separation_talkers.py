@@ -15,9 +15,9 @@ from measuring import print_table
 from separation_tools import excerpts, recordings, sdr_gain
 
 from robaudio import separation, simulation
+from robaudio.core.constants import RATE
 from robaudio.files.reading import read_audio
 from robaudio.separation.spectra import to_audio, to_spectra
-from robaudio.stft import RATE
 
 SECONDS = 7
 SNRS = (5, 10, 15)  # dB: both talkers over the noise

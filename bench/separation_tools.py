@@ -7,7 +7,7 @@ import numpy as np
 from material import read
 from scipy import linalg, optimize
 
-from robaudio.stft import RATE
+from robaudio.core.constants import RATE
 from robaudio.training.corpus import audio_files
 
 

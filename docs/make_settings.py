@@ -3,11 +3,11 @@
 import dataclasses
 
 from robaudio.cli.options import option_name
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
 
 print("""# Settings
 
-<!-- Generated from robaudio/settings.py by `make docs`. -->
+<!-- Generated from robaudio/core/settings.py by `make docs`. -->
 
 Each setting is a keyword of `enhance`, `FrontEnd` and `listen`, and an option of the commands.
 An unknown name or a bad value raises `ValueError`. Azimuths are in the robot's frame

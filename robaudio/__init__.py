@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from robaudio import separation
+    from robaudio.core.settings import Settings
     from robaudio.frontend import FrontEnd, enhance
     from robaudio.live import listen
-    from robaudio.settings import Settings
 
 __version__ = "0.1.0"
 __all__ = ["FrontEnd", "Settings", "__version__", "enhance", "listen", "separation"]
 
 # Loaded on first use: numba takes longer to import than `robaudio --help` may.
-_MODULES = {"FrontEnd": "frontend", "Settings": "settings", "enhance": "frontend", "listen": "live"}
+_MODULES = {
+    "FrontEnd": "frontend",
+    "Settings": "core.settings",
+    "enhance": "frontend",
+    "listen": "live",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,14 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robaudio.chain import Chain, adapt, chain_at, hop_is_ready, new_chain, push, steer, step
-from robaudio.chunks import MICROPHONE_STATES, Chunk, Hop
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Floats, address_of
-from robaudio.limits import MOST_CHANNELS, check_rate
-from robaudio.settings import Settings
-from robaudio.stft import RATE
-from robaudio.tracking.health import BOTH
+from robaudio.core.chunks import BOTH, MICROPHONE_STATES, Chunk, Hop
+from robaudio.core.constants import RATE
+from robaudio.core.limits import MOST_CHANNELS, check_rate
+from robaudio.core.settings import Settings
+from robaudio.pipeline.chain import (
+    Chain,
+    adapt,
+    chain_at,
+    hop_is_ready,
+    new_chain,
+    push,
+    steer,
+    step,
+)
 
 _NO_REFERENCE = np.empty(0, np.float32)
 _FLOAT32 = np.dtype(np.float32)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from robaudio.demo import SHIPPED_SPEECH
+from robaudio.simulation.demo import SHIPPED_SPEECH
 
 
 @pytest.fixture(scope="session")

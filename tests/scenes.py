@@ -7,7 +7,7 @@ import soundfile
 
 import robaudio
 from robaudio import simulation
-from robaudio.demo import SHIPPED_SPEECH
+from robaudio.simulation.demo import SHIPPED_SPEECH
 
 RATE = 16_000
 SUPPRESSORS = ["learned", "subtraction"]

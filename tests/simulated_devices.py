@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from robaudio.live.driven import DrivenEngine
-from robaudio.live.playout import attach
-from robaudio.live.port import SharedPort, block_time, exchange
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
+from robaudio.live.realtime.device_buffer import SharedPort, block_time, exchange
+from robaudio.live.realtime.offline import DrivenEngine
+from robaudio.live.realtime.playout import attach
 
 RATE = 16000
 PERIOD = 0.016  # s between the bunches in which both devices call

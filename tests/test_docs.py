@@ -10,8 +10,8 @@ import soundfile
 from virtual_audio import virtual_audio
 
 import robaudio
-from robaudio.demo import demo_scene
-from robaudio.geometry import load_profile, profile_names
+from robaudio.core.geometry import load_profile, profile_names
+from robaudio.simulation.demo import demo_scene
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scenes import RATE, SUPPRESSORS, talker
 
 from robaudio import FrontEnd, enhance
-from robaudio.resampling import resample_array
+from robaudio.dsp.resampling import resample_array
 
 
 def in_blocks(audio, sizes, rate=RATE, **options):

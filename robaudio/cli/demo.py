@@ -8,8 +8,8 @@ import typer
 from robaudio.cli.options import Force, with_settings
 from robaudio.cli.process import prepare_kernels
 from robaudio.cli.terminal import printable, progress_bar
+from robaudio.core.settings import Settings
 from robaudio.files.outputs import check_outputs
-from robaudio.settings import Settings
 
 
 @with_settings("suppressor", "weights")
@@ -26,12 +26,12 @@ def demo(
     with progress_bar() as bar:
         bar.add_task("making and cleaning a noisy scene", total=None)
         prepare_kernels()
-        from robaudio.demo import DESCRIPTION, demo_scene
+        from robaudio.core.constants import RATE
         from robaudio.files.enhancing import Results, enhance_recording
         from robaudio.files.reading import open_audio, read_audio
         from robaudio.files.writing import write_audio
         from robaudio.simulation import si_sdr
-        from robaudio.stft import RATE
+        from robaudio.simulation.demo import DESCRIPTION, demo_scene
 
         scene, listening = demo_scene(), Settings(**settings.keywords() | {"mode": "listen"})
         write_audio(before, scene.mixture, RATE)

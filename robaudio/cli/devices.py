@@ -1,7 +1,7 @@
 """`robaudio devices`."""
 
 from robaudio.cli.terminal import printable
-from robaudio.geometry import recognise
+from robaudio.core.geometry import recognise
 from robaudio.live.defaults import ELASTIC_CHANNELS
 
 
@@ -9,7 +9,7 @@ def devices() -> None:
     """List the sound devices, by the names that --input and --output take."""
     from rich import console, table, text
 
-    from robaudio.live.devices import list_devices
+    from robaudio.live.devices.discovery import list_devices
 
     found = list_devices()
     if not found:

@@ -8,7 +8,7 @@ import typer
 from robaudio.cli.options import with_settings
 from robaudio.cli.process import prepare_kernels
 from robaudio.cli.terminal import printable, progress_bar, say
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
 
 _FILE_SECONDS = 20.0
 

@@ -13,10 +13,10 @@ import typer
 from robaudio.cli.options import Force, option, with_settings
 from robaudio.cli.process import on_stop, prepare_kernels, usable_cores
 from robaudio.cli.terminal import about, describe, progress_bar, say
+from robaudio.core.limits import MOST_CHANNELS
+from robaudio.core.settings import Settings
 from robaudio.files.folders import pair_with_outputs
 from robaudio.files.outputs import STANDARD_STREAM, OutputGuard, check_outputs, is_stream
-from robaudio.limits import MOST_CHANNELS
-from robaudio.settings import Settings
 
 if TYPE_CHECKING:
     from robaudio.files.enhancing import Results

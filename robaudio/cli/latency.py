@@ -10,13 +10,13 @@ from robaudio.cli.live import Buffer, Input
 from robaudio.cli.options import Force, with_settings
 from robaudio.cli.process import prepare_kernels, usable_cores
 from robaudio.cli.terminal import progress_bar, say
+from robaudio.core.settings import Settings
 from robaudio.files.outputs import check_outputs, check_picture
 from robaudio.live.defaults import DEFAULT_BUFFER
-from robaudio.settings import Settings
 
 if TYPE_CHECKING:
     from robaudio.compiled.structs import Floats
-    from robaudio.live.latency import RoundTrip
+    from robaudio.diagnosis.latency import RoundTrip
 
 REPORT_VERSION = 1
 
@@ -45,10 +45,10 @@ def latency(
         raise ValueError("the round trip plays a probe: name the device for it with --output")
     check_outputs([plot] if plot else [], (), force)
     prepare_kernels()
-    from robaudio.live.devices import Device, input_format
-    from robaudio.live.driven import DrivenEngine
-    from robaudio.live.latency import busy_program, time_hops, time_round_trip
-    from robaudio.stft import RATE
+    from robaudio.core.constants import RATE
+    from robaudio.diagnosis.latency import busy_program, time_hops, time_round_trip
+    from robaudio.live.devices.discovery import Device, input_format
+    from robaudio.live.realtime.offline import DrivenEngine
 
     _, rate, n_channels = input_format(Device("", "", None, [RATE]), settings)
     idle, loaded = (DrivenEngine(settings, rate, n_channels) for _ in range(2))
@@ -67,7 +67,7 @@ def latency(
     if not trip and not as_json:
         say("for the round trip, loop an output to the input and name it with --output")
     if plot:
-        from robaudio.live.latency_plot import plot_latency
+        from robaudio.diagnosis.latency_plot import plot_latency
 
         plot_latency(plot, costs, hop, trip)
 

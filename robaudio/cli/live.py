@@ -11,8 +11,8 @@ import robaudio
 from robaudio.cli.options import Force, option, with_settings
 from robaudio.cli.process import on_stop, prepare_kernels
 from robaudio.cli.terminal import printable, say
+from robaudio.core.settings import Settings
 from robaudio.live.defaults import DEFAULT_BUFFER, DEFAULT_WAIT
-from robaudio.settings import Settings
 
 if TYPE_CHECKING:
     from robaudio.live.statistics import Statistics

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
 
 Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
 

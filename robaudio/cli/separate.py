@@ -8,9 +8,9 @@ import typer
 from robaudio.cli.options import Force, option
 from robaudio.cli.process import prepare_kernels
 from robaudio.cli.terminal import printable, progress_bar, say
-from robaudio.geometry import Position
+from robaudio.core.geometry import Position
+from robaudio.core.settings import SOLVERS, Settings
 from robaudio.separation.limits import CONVOLUTIVE, INSTANTANEOUS, Limits
-from robaudio.settings import SOLVERS, Settings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -82,7 +82,7 @@ def separate(
         keywords["positions"] = _positions(settings, chosen, n_channels, spacing is not None)
 
     prepare_kernels()
-    from robaudio.stft import RATE
+    from robaudio.core.constants import RATE
 
     rate = RATE if METHODS[method] is CONVOLUTIVE else rate
     with progress_bar() as progress:

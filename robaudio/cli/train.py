@@ -9,7 +9,7 @@ import typer
 from robaudio.cli.options import Force, with_settings
 from robaudio.cli.process import prepare_kernels
 from robaudio.cli.terminal import progress_bar, say
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
 
 
 @with_settings("spacing", "channels")
@@ -44,8 +44,8 @@ def train(
     prepare_kernels()
     import torch
 
-    from robaudio.demo import SHIPPED_SPEECH
     from robaudio.files.outputs import check_outputs
+    from robaudio.simulation.demo import SHIPPED_SPEECH
     from robaudio.training.corpus import audio_files, load_corpora
     from robaudio.training.trainer import Plan, Trainer, checkpoint_path
 

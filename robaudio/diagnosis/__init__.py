@@ -4,11 +4,11 @@ import time
 
 import numpy as np
 
+from robaudio.core.geometry import Microphones
+from robaudio.core.settings import Settings
 from robaudio.diagnosis.findings import Finding
 from robaudio.diagnosis.signals import examine_signals
 from robaudio.frontend import FrontEnd
-from robaudio.geometry import Microphones
-from robaudio.settings import Settings
 
 SHORTEST = 1.0  # s of audio
 _MOST_LOAD = 0.5  # of one core; live audio needs room to catch up after a stall

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import fft, signal
 
-from robaudio.acoustics import SOUND_SPEED
+from robaudio.core.geometry import Microphones
 from robaudio.diagnosis.findings import Finding
 from robaudio.diagnosis.spacing import judge_spacing
-from robaudio.geometry import Microphones
+from robaudio.dsp.acoustics import SOUND_SPEED
 
 _BIN_WIDTH, _BAND_BINS = 31.25, 4  # Hz; bins
 _DEAD_BELOW = 25.0  # dB under the loudest microphone

@@ -7,8 +7,8 @@ with k = 2πf/c. Each candidate d is scored by its best fit over a and θ.
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from robaudio.acoustics import SOUND_SPEED, diffuse_coherence
 from robaudio.diagnosis.findings import Finding
+from robaudio.dsp.acoustics import SOUND_SPEED, diffuse_coherence
 
 _CANDIDATES = np.geomspace(0.005, 0.4, 48)  # m
 _TOLERANCE = 1.3  # an array's body makes its spacing look this much larger or smaller

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from robaudio.chunks import Chunk, to_pcm16
+from robaudio.core.chunks import Chunk, to_pcm16
+from robaudio.core.constants import RATE
+from robaudio.core.settings import Settings
 from robaudio.files.outputs import check_picture, is_stream, printable
 from robaudio.files.plot import Overview
 from robaudio.files.reading import SAMPLE_BYTES, Recording
 from robaudio.files.writing import audio_writer, byte_writer, event_lines
 from robaudio.frontend import FrontEnd
-from robaudio.settings import Settings
-from robaudio.stft import RATE
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from robaudio.chunks import Chunk
+from robaudio.core.chunks import Chunk
+from robaudio.core.constants import RATE
 from robaudio.files.outputs import staged
-from robaudio.stft import RATE
 
 _MOST_COLUMNS = 2000
 _RANGE = 65.0  # dB shown below the loudest

@@ -22,10 +22,10 @@ def listen(device: str | None = None, **keywords: Any) -> "Stream":
     """
     import dataclasses
 
-    from robaudio.live.rig import Rig
+    from robaudio.core.settings import Settings
+    from robaudio.live.routing import Wiring
+    from robaudio.live.runtime import Rig
     from robaudio.live.stream import Stream
-    from robaudio.live.wiring import Wiring
-    from robaudio.settings import Settings
 
     names = keywords.keys() & {field.name for field in dataclasses.fields(Wiring)}
     wiring = Wiring(device, **{name: keywords.pop(name) for name in names})

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from robaudio.compiled.structs import Floats
+from robaudio.core.settings import Settings
 from robaudio.live.defaults import DEFAULT_BUFFER
-from robaudio.live.devices import Device, input_format
-from robaudio.live.link import Link
-from robaudio.live.port import SharedPort, block_time
-from robaudio.live.ring import Cursor
-from robaudio.settings import Settings
+from robaudio.live.devices.discovery import Device, input_format
+from robaudio.live.devices.supervisor import Link
+from robaudio.live.realtime.device_buffer import SharedPort, block_time
+from robaudio.live.realtime.ring import Cursor
 
 _LONGEST = 600  # s
 

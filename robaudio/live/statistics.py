@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robaudio.chunks import MICROPHONE_STATES
 from robaudio.compiled.atomics import load_shared
-from robaudio.live.rig import Rig
-from robaudio.live.ring import MOST_SLOTS
-from robaudio.stft import RATE
+from robaudio.core.chunks import MICROPHONE_STATES
+from robaudio.core.constants import RATE
+from robaudio.live.realtime.ring import MOST_SLOTS
+from robaudio.live.runtime import Rig
 
 _LEVEL_TIME = 0.1  # s
 _QUIETEST = 1e-12  # -120 dBFS

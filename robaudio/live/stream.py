@@ -12,20 +12,20 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from robaudio.chunks import Chunk
 from robaudio.compiled.atomics import load_shared
 from robaudio.compiled.structs import Floats, address_of
+from robaudio.core.chunks import Chunk
+from robaudio.core.limits import check_rate
+from robaudio.core.settings import Settings
+from robaudio.core.utterances import Utterance, Utterances
 from robaudio.files.outputs import is_stream
 from robaudio.frontend import as_float32
-from robaudio.limits import check_rate
-from robaudio.live import takes
-from robaudio.live.reader import Reader
-from robaudio.live.rig import GOODBYE, POLL, Rig, join_all
-from robaudio.live.ring import Cursor
+from robaudio.live import recordings
+from robaudio.live.realtime.reader import Reader
+from robaudio.live.realtime.ring import Cursor
+from robaudio.live.realtime.system import Bell, await_bell_at
+from robaudio.live.runtime import GOODBYE, POLL, Rig, join_all
 from robaudio.live.statistics import Statistics, measure
-from robaudio.live.system import Bell, await_bell_at
-from robaudio.settings import Settings
-from robaudio.utterances import Utterance, Utterances
 
 
 class Stream:
@@ -58,9 +58,11 @@ class Stream:
         wiring, path = rig.wiring, rig.wiring.output_path
         if path:
             chunks = _Chunks(rig, rig.engine.listeners[1] if is_stream(path) else None)
-            self._writers.append(rig.spawn(lambda: takes.write_speech(chunks, path, wiring.force)))
+            self._writers.append(
+                rig.spawn(lambda: recordings.write_speech(chunks, path, wiring.force))
+            )
         if wiring.events:
-            task = functools.partial(takes.write_events, _Chunks(rig), Path(wiring.events))
+            task = functools.partial(recordings.write_events, _Chunks(rig), Path(wiring.events))
             self._writers.append(rig.spawn(lambda: task(wiring.force)))
         if wiring.record:
             self._writers.append(rig.spawn(self._record))
@@ -70,9 +72,9 @@ class Stream:
         if wiring.record and (first := next(runs, None)):
             runs, path = itertools.chain([first], runs), Path(wiring.record)
             if wiring.records_to_folder:
-                takes.write_raw_folder(runs, self.rate, path, self.start_time)
+                recordings.write_raw_folder(runs, self.rate, path, self.start_time)
             else:
-                takes.write_raw(runs, self.rate, path, wiring.force)
+                recordings.write_raw(runs, self.rate, path, wiring.force)
 
     def __iter__(self) -> Iterator[Chunk]:
         return self

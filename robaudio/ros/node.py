@@ -18,7 +18,7 @@ from rclpy.time import Time
 from std_msgs.msg import Bool, Float32, Header
 from std_srvs.srv import SetBool, Trigger
 
-from robaudio.chunks import Event
+from robaudio.core.chunks import Event
 from robaudio.files.outputs import printable
 from robaudio.live import listen
 from robaudio.live.stream import Stream

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robaudio.chunks import Chunk, to_pcm16
-from robaudio.stft import RATE
+from robaudio.core.chunks import Chunk, to_pcm16
+from robaudio.core.constants import RATE
 
 LENGTH = 512  # samples; whisper_ros's voice detector takes no other number at 16 kHz
 

@@ -6,8 +6,8 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
-from robaudio.live.wiring import Wiring
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
+from robaudio.live.routing import Wiring
 
 DEFAULT_FRAME = "base_link"
 

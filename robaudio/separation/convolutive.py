@@ -18,8 +18,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robaudio.compiled.structs import Floats
-from robaudio.geometry import Position
-from robaudio.resampling import resample_array
+from robaudio.core.constants import FRAME, HOP, RATE
+from robaudio.core.geometry import Position
+from robaudio.dsp.resampling import resample_array
 from robaudio.separation import pauses, talkers
 from robaudio.separation.alignment import align, excess_spikiness
 from robaudio.separation.auxiliary import auxiliary_ica
@@ -31,7 +32,6 @@ from robaudio.separation.natural_gradient import infomax_ica
 from robaudio.separation.products import Matrices
 from robaudio.separation.solvers import new_solver
 from robaudio.separation.spectra import to_audio, to_spectra
-from robaudio.stft import FRAME, HOP, RATE
 
 # Frame and hop for each `n_talkers`. Unmixing talkers needs frames that span the strong
 # reflections; masking them needs frames short enough that a point holds one voice.

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robaudio.acoustics import SOUND_SPEED, coherence_matrices
 from robaudio.compiled.structs import Floats
-from robaudio.geometry import Position
+from robaudio.core.constants import RATE
+from robaudio.core.geometry import Position
+from robaudio.dsp.acoustics import SOUND_SPEED, coherence_matrices
 from robaudio.separation.algebra import whitener
 from robaudio.separation.products import Matrices
-from robaudio.stft import RATE
 
 _BAND = (200, 7000)  # Hz
 _MOST_BINS = 256  # more would only cost time

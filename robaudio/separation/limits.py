@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from robaudio.geometry import MOST_MICROPHONES
-from robaudio.limits import check_rate
+from robaudio.core.geometry import MOST_MICROPHONES
+from robaudio.core.limits import check_rate
 
 FEWEST_SAMPLES = 2000
 SHORTEST = 1.0  # s

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robaudio.compiled.structs import Complexes, Floats
-from robaudio.stft import windows
+from robaudio.dsp.stft import windows
 
 
 def to_spectra(audio: NDArray[Any], frame: int, hop: int) -> Complexes:

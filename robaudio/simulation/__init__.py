@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, signal
 
-from robaudio.acoustics import SOUND_SPEED, coherence_matrices
 from robaudio.compiled.structs import Doubles, Floats
-from robaudio.stft import RATE
+from robaudio.core.constants import RATE
+from robaudio.dsp.acoustics import SOUND_SPEED, coherence_matrices
 
 Positions = Sequence[tuple[float, float]] | Doubles
 

@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
 from robaudio.compiled.structs import Floats
+from robaudio.core.constants import RATE
 from robaudio.simulation import Positions, Room, diffuse, early_part, pair, play
-from robaudio.stft import RATE
 
 ECHO_LEVEL = 0.05  # RMS at the first microphone
 PERSON_AZIMUTH = -25.0

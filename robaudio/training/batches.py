@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robaudio.training.examples import Take
 from robaudio.training.sources import Rng
-from robaudio.training.takes import Take
 
 ROWS, FRAMES = 16, 64
 _REUSE = 5  # simulating a take costs about as much as training on it once

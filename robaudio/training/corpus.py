@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from robaudio.compiled.structs import Floats
+from robaudio.core.constants import RATE
+from robaudio.core.settings import Settings
+from robaudio.dsp.resampling import resample_array
 from robaudio.files.folders import audio_in
 from robaudio.files.reading import read_audio
-from robaudio.resampling import resample_array
-from robaudio.settings import Settings
-from robaudio.stft import RATE
 
 MOST_HOURS = 40  # all audio is held in memory, at 230 MB an hour
 _HELD_OUT_ONE_IN = 16

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from robaudio.stft import FREQUENCIES
-from robaudio.suppression.features import BINS_IN_CELL, CELL_OF_BIN, CELLS
-from robaudio.training.takes import BEAM, CANCELLED_NOISE, ICA_NOISE, NULL, TARGET
+from robaudio.core.constants import FREQUENCIES
+from robaudio.pipeline.suppression.features import BINS_IN_CELL, CELL_OF_BIN, CELLS
+from robaudio.training.examples import BEAM, CANCELLED_NOISE, ICA_NOISE, NULL, TARGET
 
 _COMPRESSION = 0.3
 _LOST_SPEECH = 1.5  # its weight against left-over noise

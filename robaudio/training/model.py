@@ -6,8 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from robaudio.compiled.structs import Floats
-from robaudio.suppression.features import BAND_CELLS, BAND_INPUTS, BANDS, CELLS, ICA_FEATURES
-from robaudio.suppression.network import BAND_OUTPUTS, FILTER_TERMS, NARROW, WIDE, WIDTH
+from robaudio.pipeline.suppression.features import (
+    BAND_CELLS,
+    BAND_INPUTS,
+    BANDS,
+    CELLS,
+    ICA_FEATURES,
+)
+from robaudio.pipeline.suppression.network import BAND_OUTPUTS, FILTER_TERMS, NARROW, WIDE, WIDTH
 
 State = tuple[Tensor, Tensor]  # (1, batch, WIDE) and (1, batch·BANDS, WIDTH)
 _ICA_TERM = 2

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import signal
 
 from robaudio.compiled.structs import Floats
+from robaudio.core.constants import HOP, RATE
 from robaudio.simulation import Room, early_part, looped, pair, play
-from robaudio.stft import HOP, RATE
 from robaudio.training import sources
 from robaudio.training.corpus import Corpus
 from robaudio.training.sources import Rng, decibels, log_uniform, unit

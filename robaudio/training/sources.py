@@ -4,9 +4,9 @@ import numpy as np
 from scipy import ndimage, signal
 
 from robaudio.compiled.structs import Floats
-from robaudio.resampling import resample_array
+from robaudio.core.constants import RATE
+from robaudio.dsp.resampling import resample_array
 from robaudio.simulation import looped
-from robaudio.stft import RATE
 from robaudio.training.corpus import Pool
 
 Rng = np.random.Generator

@@ -12,16 +12,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from robaudio.core.settings import DEFAULT_SPACING
 from robaudio.files.outputs import staged
-from robaudio.settings import DEFAULT_SPACING
-from robaudio.suppression.features import BANDS, FEATURE_VERSION
-from robaudio.suppression.weights import load_weights, save_weights
+from robaudio.pipeline.suppression.features import BANDS, FEATURE_VERSION
+from robaudio.pipeline.suppression.weights import load_weights, save_weights
 from robaudio.training.batches import FRAMES, Batch, Replay, cut
 from robaudio.training.corpus import Corpus
+from robaudio.training.examples import Take, Tuning, random_take
 from robaudio.training.loss import losses
 from robaudio.training.model import Model, State
 from robaudio.training.optimiser import Soap
-from robaudio.training.takes import Take, Tuning, random_take
 
 CHECKPOINT_VERSION = 1
 _PEAK_RATE, _TUNING_RATE = 3e-3, 3e-4

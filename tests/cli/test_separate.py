@@ -6,7 +6,7 @@ import soundfile
 
 from robaudio import simulation
 from robaudio.cli import main
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import pytest
 from virtual_audio import virtual_audio
 
 from robaudio.compiled.structs import address_of
-from robaudio.live.driven import DrivenEngine
-from robaudio.live.port import callback_code
-from robaudio.live.system import await_bell_at
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
+from robaudio.live.realtime.device_buffer import callback_code
+from robaudio.live.realtime.offline import DrivenEngine
+from robaudio.live.realtime.system import await_bell_at
 
 
 @pytest.fixture(scope="session")

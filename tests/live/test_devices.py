@@ -3,9 +3,9 @@ import pytest
 from virtual_audio import virtual_audio
 
 from robaudio.cli import main
-from robaudio.live.devices import Device, holder, input_format
+from robaudio.core.settings import Settings
+from robaudio.live.devices.discovery import Device, holder, input_format
 from robaudio.live.raw import capture_raw
-from robaudio.settings import Settings
 
 RESPEAKER = "ReSpeaker 4 Mic Array (UAC1.0): USB Audio (hw:2,0)"
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from robaudio import enhance, simulation
-from robaudio.live.driven import DrivenEngine
-from robaudio.live.ring import MOST_SLOTS
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
+from robaudio.live.realtime.offline import DrivenEngine
+from robaudio.live.realtime.ring import MOST_SLOTS
 
 RATE = 16000
 

@@ -19,7 +19,7 @@ from virtual_audio import onset, wait_until
 
 import robaudio
 from robaudio.cli import main
-from robaudio.demo import demo_scene
+from robaudio.simulation.demo import demo_scene
 
 RATE = 16000
 HISS = np.random.default_rng(0).normal(0, 0.05, (30 * RATE, 2))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from simulated_devices import RATE, Devices, last_reference, tone_delay, tones, worst_click
 
-from robaudio.live.guard import CEILING
+from robaudio.live.realtime.guard import CEILING
 
 
 def delay_of(devices):

@@ -12,8 +12,8 @@ from virtual_audio import onset, virtual_audio, wait_until
 
 import robaudio
 from robaudio import simulation
-from robaudio.live import takes
-from robaudio.live.latency import busy_program
+from robaudio.diagnosis.latency import busy_program
+from robaudio.live import recordings
 
 RATE = 16000
 PLAIN = {"suppressor": "none", "gain": 0}
@@ -143,7 +143,7 @@ def test_closing_on_a_frozen_device_returns_and_leaves_nothing_behind(audio):
 
 
 def test_an_error_on_a_background_thread_reaches_the_caller(audio, tmp_path, monkeypatch):
-    monkeypatch.setattr(takes, "event_lines", lambda _: 1 / 0)
+    monkeypatch.setattr(recordings, "event_lines", lambda _: 1 / 0)
     stream = robaudio.listen("microphone", events=tmp_path / "events", **PLAIN)
     with pytest.raises(ZeroDivisionError), stream:
         list(stream)

@@ -19,7 +19,7 @@ from scipy import signal as dsp
 from virtual_audio import virtual_audio
 
 from robaudio import simulation
-from robaudio.settings import Settings
+from robaudio.core.settings import Settings
 
 pytestmark = pytest.mark.skipif(
     not ros_wheels.MESSAGES.exists(), reason="no ROS: install it with tests/ros/ros_wheels.py"

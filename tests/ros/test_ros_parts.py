@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from robaudio.chunks import Chunk, Hop, to_pcm16
+from robaudio.core.chunks import Chunk, Hop, to_pcm16
 from robaudio.ros.packets import CaptureClock, Packets
 from robaudio.ros.reach import check_confined, confine
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import signal
 
 from robaudio import simulation
-from robaudio.stft import RATE
+from robaudio.core.constants import RATE
 
 LENGTH = 6 * RATE
 

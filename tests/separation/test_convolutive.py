@@ -5,15 +5,15 @@ import pyroomacoustics
 import pytest
 from scipy import signal
 
+from robaudio.core.constants import RATE
+from robaudio.core.settings import SOLVERS
 from robaudio.separation import fd_desm, ica, infomax
 from robaudio.separation.alignment import align
 from robaudio.separation.auxiliary import auxiliary_ica
 from robaudio.separation.bands import Bands
 from robaudio.separation.natural_gradient import infomax_ica
 from robaudio.separation.spectra import to_audio, to_spectra
-from robaudio.settings import SOLVERS
 from robaudio.simulation import pair, si_sdr
-from robaudio.stft import RATE
 
 SQUARE = [(0, 0), (0.045, 0), (0.045, -0.045), (0, -0.045)]
 LINE = [(0.03 * n, 0) for n in range(8)]

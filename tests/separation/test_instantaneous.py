@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import linalg, optimize, signal
 
+from robaudio.core.constants import RATE
 from robaudio.separation import desm, jade, pauses, performance_index
-from robaudio.stft import RATE
 
 
 def mix(voices, n_talkers, n_sources, seed=0):

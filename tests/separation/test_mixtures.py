@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from robaudio import separation
-from robaudio.stft import RATE
+from robaudio.core.constants import RATE
 
 METHODS = ("desm", "jade", "ica", "infomax", "fd_desm")
 

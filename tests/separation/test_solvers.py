@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from robaudio.core.settings import SOLVERS
 from robaudio.separation.solvers import MAX_BINS, find_swaps, new_solver
-from robaudio.settings import SOLVERS
 
 FEATURES = ("kurtosis", "laplacian", "pdf", "joint-pdf")
 

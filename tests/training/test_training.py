@@ -7,12 +7,12 @@ from scenes import RATE, quality, talker
 torch = pytest.importorskip("torch")
 
 from robaudio.cli import main
-from robaudio.demo import SHIPPED_SPEECH
+from robaudio.core.settings import Settings
 from robaudio.frontend import FrontEnd
-from robaudio.settings import Settings
-from robaudio.suppression.features import CELL_OF_BIN
-from robaudio.suppression.weights import NAMES, load_weights
-from robaudio.training import loss, takes
+from robaudio.pipeline.suppression.features import CELL_OF_BIN
+from robaudio.pipeline.suppression.weights import NAMES, load_weights
+from robaudio.simulation.demo import SHIPPED_SPEECH
+from robaudio.training import examples, loss
 from robaudio.training.corpus import audio_files, load_corpora
 from robaudio.training.model import Model
 from robaudio.training.optimiser import Soap
@@ -55,13 +55,13 @@ def test_takes_hold_what_the_shipped_network_can_clean(corpora):
     rng, model, gains = np.random.default_rng(0), Model(), []
     model.load(load_weights(None))
     for _ in range(6):
-        take = takes.random_take(rng, corpora[0], load_weights(None), None)
+        take = examples.random_take(rng, corpora[0], load_weights(None), None)
         inputs, spectra = (torch.tensor(a[:, None]).float() for a in (take.inputs, take.spectra))
         with torch.no_grad():
             output = loss.apply_filter(model(inputs, model.initial_state(1))[0], spectra)
         errors = [
-            (each - spectra[:, :, takes.TARGET]).square().sum()
-            for each in (output, spectra[:, :, takes.BEAM])
+            (each - spectra[:, :, examples.TARGET]).square().sum()
+            for each in (output, spectra[:, :, examples.BEAM])
         ]
         gains.append(10 * np.log10(float(errors[1] / errors[0])))
     assert np.median(gains) > 3

@@ -1,0 +1,218 @@
+"""The one set of settings behind the API, the command line and the ROS node."""
+
+import dataclasses
+import difflib
+import numbers
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from robaudio.core.geometry import SPACING_RANGE, Microphones, Profile, load_profile
+from robaudio.core.limits import MOST_CHANNELS
+
+SOLVERS = (
+    "kurtosis",
+    "laplacian",
+    "pdf",
+    "joint-pdf",
+    "doa",
+    "kurtosis-doa",
+    "laplacian-doa",
+    "pdf-doa",
+    "joint-pdf-doa",
+)
+SUPPRESSORS = ("learned", "subtraction", "none")
+MODES = ("asr", "listen")
+DEFAULT_SPACING = 0.0215  # m
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The values that a setting takes. `convert` also accepts them as text."""
+
+    placeholder: str
+    accepted: str
+    convert: Callable[[Any], Any]  # raises ValueError or TypeError
+
+
+def _require(condition: bool, value: Any) -> Any:
+    if not condition:
+        raise ValueError(value)
+    return value
+
+
+def _number(placeholder: str, low: float, high: float) -> Kind:
+    return Kind(
+        placeholder,
+        f"{low:g} to {high:g} {placeholder.lower().replace('db', 'dB')}",
+        lambda value: _require(
+            type(value) is not bool and low <= float(value) <= high, float(value)
+        ),
+    )
+
+
+def _choice(choices: tuple[str, ...]) -> Kind:
+    accepted = f"one of {', '.join(choices)}"
+    return Kind("NAME", accepted, lambda value: _require(value in choices, value))
+
+
+def _to_channel(value: Any) -> int:
+    _require(isinstance(value, numbers.Integral | str) and type(value) is not bool, value)
+    return int(_require(0 <= int(value) < MOST_CHANNELS, value))
+
+
+def _to_channels(value: Any) -> tuple[int, ...]:
+    listed = str(value).split(",") if isinstance(value, numbers.Integral | str) else value
+    channels = tuple(map(_to_channel, listed))
+    _require(1 <= len(set(channels)) == len(channels) <= 2, value)
+    return channels
+
+
+def _to_path(value: Any) -> str:
+    return os.fsdecode(_require(value != "", value))
+
+
+_DECIBELS = _number("DB", -60, 80)
+_DEGREES = _number("DEGREES", -360, 360)
+_GAIN = Kind(
+    "DB|auto",
+    f"auto or {_DECIBELS.accepted}",
+    lambda value: value if value == "auto" else _DECIBELS.convert(value),
+)
+_SWITCH = Kind("", "true or false", lambda value: bool(_require(value in (True, False), value)))
+
+
+def _setting(default: Any, kind: Kind, meaning: str) -> Any:
+    return dataclasses.field(default=default, metadata={"kind": kind, "meaning": meaning})
+
+
+@dataclass(frozen=True, init=False)
+class Settings:
+    """What the front end does. An unknown keyword or a bad value raises ValueError."""
+
+    spacing: float = _setting(
+        DEFAULT_SPACING,
+        _number("METRES", *SPACING_RANGE),
+        "Distance between the two microphones. An array's profile supplies its own.",
+    )
+    channels: tuple[int, ...] | None = _setting(
+        None,
+        Kind("A,B", "one or two different channel numbers from 0, such as 1,2", _to_channels),
+        "The channels of the pair. Needed for more than two channels without a profile.",
+    )
+    array: str | None = _setting(
+        None,
+        Kind("NAME|FILE", "a profile's name or file", _to_path),
+        "The microphone array. Live devices are also recognised by their names.",
+    )
+    solver: str = _setting(
+        "laplacian-doa",
+        _choice(SOLVERS),
+        "How speech is told from noise in each frequency bin after ICA.",
+    )
+    suppressor: str = _setting(
+        "learned",
+        _choice(SUPPRESSORS),
+        "What removes the noise: subtraction needs no weights, none passes the first microphone.",
+    )
+    weights: str | None = _setting(
+        None,
+        Kind("FILE", "a file's path", _to_path),
+        "Weights from `robaudio train`, in place of the shipped ones.",
+    )
+    mode: str = _setting(
+        "asr",
+        _choice(MODES),
+        "asr leaves the noise that recognisers prefer to damaged speech; listen removes the most.",
+    )
+    gain: float | str | None = _setting(
+        None,
+        _GAIN,
+        "Output gain; auto brings speech to about -26 dBFS. Unset: auto when live, else 0.",
+    )
+    low_latency: bool = _setting(
+        False, _SWITCH, "Shorter hops and delay, for more CPU and slightly less suppression."
+    )
+    direction: float | None = _setting(
+        None, _DEGREES, "Listen toward this azimuth. Unset: follow the talker."
+    )
+    echo_channel: int | None = _setting(
+        None,
+        Kind("N", "a channel number from 0", _to_channel),
+        "The input channel that carries what the loudspeaker plays, to cancel its echo.",
+    )
+    mounting: float = _setting(
+        0.0,
+        _DEGREES,
+        "Where the pair's broadside points in the robot's frame, positive to the left.",
+    )
+    pause: float = _setting(
+        0.5, _number("SECONDS", 0.05, 10), "The silence that closes an utterance."
+    )
+    longest_utterance: float = _setting(
+        30.0, _number("SECONDS", 1, 600), "Longer utterances are cut at this length."
+    )
+
+    def __init__(self, **given: Any) -> None:
+        fields = {field.name: field for field in dataclasses.fields(self)}
+        for name in sorted(given.keys() - fields.keys()):
+            known = difflib.get_close_matches(name, fields, n=1) or fields
+            raise ValueError(f"unknown setting {name!r}: use {', '.join(known)}")
+        for name, field in fields.items():
+            value, kind = given.get(name), field.metadata["kind"]
+            try:
+                converted = field.default if value is None else kind.convert(value)
+            except (ValueError, TypeError, OverflowError):
+                raise ValueError(f"{name} must be {kind.accepted}, not {value!r}") from None
+            object.__setattr__(self, name, converted)
+        self._check_together()
+
+    def _check_together(self) -> None:
+        profile = self.profile
+        pair = self.channels or (profile.pair if profile else ())
+        if self.echo_channel in pair:
+            raise ValueError(f"echo_channel {self.echo_channel} is a microphone: choose another")
+        if profile and self.spacing != DEFAULT_SPACING:
+            raise ValueError(
+                "the array's profile sets the spacing: give array or spacing, not both"
+            )
+        if profile:
+            profile.microphones(pair, self.echo_channel)
+        if self.weights and self.suppressor != "learned":
+            raise ValueError("weights are for the learned suppressor: drop weights or suppressor")
+
+    @property
+    def profile(self) -> Profile | None:
+        """The profile that `array` names."""
+        return None if self.array is None else load_profile(self.array)
+
+    def keywords(self) -> dict[str, Any]:
+        """These settings as the keywords of `enhance`, `FrontEnd` and `listen`."""
+        return dataclasses.asdict(self)
+
+    def microphones(self, n_channels: int) -> Microphones:
+        """Which of an input's `n_channels` to use, and where those microphones are."""
+        if not 1 <= n_channels <= MOST_CHANNELS:
+            raise ValueError(
+                f"the input has {n_channels} channels and the limit is 1 to {MOST_CHANNELS}; "
+                "audio is shaped (samples, channels)"
+            )
+        profile, echo = self.profile, self.echo_channel
+        if profile:
+            echo = profile.echo_channel if echo is None else echo
+            chosen = profile.microphones(self.channels or profile.pair, echo)
+            remedy = f"{profile.title} has {profile.n_channels}. {profile.advice}".strip()
+        else:
+            pair = self.channels or tuple(c for c in range(n_channels) if c != echo)
+            if not 1 <= len(pair) <= 2:
+                raise ValueError(
+                    f"the input has {n_channels} channel{'s' * (n_channels > 1)}: choose the "
+                    "microphones with --channels 0,1 (and --spacing), or name the --array"
+                )
+            chosen = Microphones(pair, ((0.0, 0.0), (self.spacing, 0.0))[: len(pair)], echo)
+            remedy = "channels count from 0"
+        highest = max(*chosen.channels, echo or 0)
+        if highest >= n_channels:
+            raise ValueError(f"no channel {highest} in an input of {n_channels}: {remedy}")
+        return chosen

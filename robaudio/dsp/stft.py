@@ -1,0 +1,66 @@
+"""Framing: a streaming short-time Fourier transform with exact reconstruction."""
+
+import numpy as np
+from rocket_fft import c2r, r2c
+
+from robaudio.compiled.jit import kernel
+from robaudio.compiled.structs import Complexes, Doubles, Floats, Integers, Struct, array
+from robaudio.core.constants import FRAME, HOP
+
+
+def windows(frame: int = FRAME, hop: int = HOP) -> tuple[Doubles, Doubles]:
+    """Analysis and synthesis windows whose product is a Hann window on the last two hops.
+
+    The delay is therefore two hops, however long the frame. Both are the square root of a Hann
+    window when the hop is half the frame.
+    """
+    rise = np.sin(0.5 * np.pi * (np.arange(frame - hop) + 0.5) / (frame - hop))
+    product = np.sin(0.5 * np.pi * (np.arange(2 * hop) + 0.5) / hop) ** 2
+    analysis = np.concatenate([rise, np.sqrt(product[hop:])])
+    return analysis, np.pad(product, (frame - 2 * hop, 0)) / analysis
+
+
+class Stft(Struct):
+    hop: int
+    analysis: Floats = array(FRAME)
+    synthesis: Floats = array(FRAME)
+    averaging: Floats = array(FRAME)  # weights that measure a frame's offset; zero to keep DC
+    frame: Floats = array(FRAME)
+    axes: Integers = array(1)
+
+
+def configure_stft(stft: Stft, hop: int, remove_dc: bool = False) -> None:
+    stft.hop = hop
+    stft.analysis[:], stft.synthesis[:] = windows(FRAME, hop)
+    # Removing each frame's mean, unlike a high-pass filter, leaves the phase of speech alone.
+    smooth = np.hanning(FRAME)
+    stft.averaging[:] = remove_dc * smooth / smooth.sum()
+
+
+@kernel
+def analyse(stft: Stft, samples: Floats, recent: Floats, spectrum: Complexes) -> None:
+    """Slide one hop of samples into `recent` (FRAME) and transform it to `spectrum` (BINS + 1)."""
+    hop = stft.hop
+    kept, fresh = recent[hop:], recent[FRAME - hop :]
+    for n in range(FRAME - hop):
+        recent[n] = kept[n]
+    for n in range(hop):
+        fresh[n] = samples[n]
+    offset = 0.0
+    for n in range(FRAME):
+        offset += stft.averaging[n] * recent[n]
+    for n in range(FRAME):
+        stft.frame[n] = (recent[n] - offset) * stft.analysis[n]
+    r2c(stft.frame[:], spectrum, stft.axes[:], True, np.float64(1), 1)
+
+
+@kernel
+def synthesise(stft: Stft, spectrum: Complexes, overlap: Floats, samples: Floats) -> None:
+    """Overlap and add: `samples` gets the hop before the one last analysed."""
+    c2r(spectrum, stft.frame[:], stft.axes[:], False, np.float64(1) / FRAME, 1)
+    for n in range(FRAME):
+        stft.frame[n] *= stft.synthesis[n]
+    older, newer = stft.frame[FRAME - 2 * stft.hop :], stft.frame[FRAME - stft.hop :]
+    for n in range(stft.hop):
+        samples[n] = overlap[n] + older[n]
+        overlap[n] = newer[n]

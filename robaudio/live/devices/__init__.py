@@ -1,0 +1,1 @@
+"""Finding devices, keeping them connected, and the processes that hold them."""

@@ -1,0 +1,144 @@
+"""Keeping one device connected: finding it, watching it, and finding it again."""
+
+import base64
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from robaudio.live.devices.discovery import Device, DeviceUnavailable, Host
+from robaudio.live.realtime.device_buffer import SharedPort, callback_code
+from robaudio.live.realtime.system import clock_time
+
+Prepare = Callable[[Device, SharedPort], None]
+Report = Callable[["Link", str, str], None]  # link, state, message
+
+_POLL = 0.05  # s
+_SILENT_POLLS = 3  # more than one, in case it is this process that was stopped
+_SILENCE = 0.55  # s without a callback, after which a device is lost
+_FIRST_CALLBACK = 3.0  # s; a suspended device takes a while to wake
+_RETRIES = 0.3, 2.0  # s between attempts, each a new process: at first, and after a long absence
+_INPUT_BUFFER = 0.5  # s; it guards against overflow and adds no delay
+_OUTPUT_PERIODS = 4
+
+# PortAudio opens every card as it starts, and would find it busy, or make it so, beside another.
+_scanning = threading.Lock()
+
+
+@contextlib.contextmanager
+def _turn() -> Iterator[None]:
+    ours = _scanning.acquire(timeout=1)  # a frozen device must not hold up the others for long
+    try:
+        yield
+    finally:
+        if ours:
+            _scanning.release()
+
+
+class Link:
+    """One device and its port. `attend` runs on a thread of its own until `close`.
+
+    Args:
+        kind: "input" or "output".
+        wait: seconds for which it is no error that the device has never been found.
+        buffer: seconds of an output's own buffer.
+    """
+
+    def __init__(self, kind: str, name: str | None, wait: float, buffer: float) -> None:
+        self.kind, self.name, self._wait, self._buffer = kind, name, wait, buffer
+        self.port = SharedPort()
+        self.home: str | None = None  # for `server.stay_off_our_devices`
+        self.connected = False
+        self.never_found: ValueError | None = None
+        self.tried = threading.Event()  # set once the first attempt has ended, however it did
+        self.absent_since: float | None = None  # clock time
+        self._host: Host | None = None
+        self._closed = threading.Event()
+
+    def attend(self, prepare: Prepare, report: Report) -> None:
+        """`prepare` configures the port when the device is first found; `report` hears changes."""
+        while not self._closed.is_set():
+            try:
+                self._serve(prepare, report)
+            except ValueError as error:
+                if self._closed.is_set():
+                    return
+                if not isinstance(error, DeviceUnavailable) and not self.port.state.moved:
+                    raise  # waiting will not mend a setting or an ambiguous name
+                if self.absent_since is None:
+                    self.absent_since = clock_time()
+                    report(self, "missing", str(error))
+                if not self.port.state.moved:
+                    self.never_found = error
+                    if clock_time() - self.absent_since >= self._wait:
+                        raise
+                self.tried.set()
+                self._closed.wait(np.clip(0.1 * (clock_time() - self.absent_since), *_RETRIES))
+
+    def _serve(self, prepare: Prepare, report: Report) -> None:
+        """One life of the device, from finding it until it falls silent."""
+        files = [fd for fd in (self.port.file.fileno(), int(self.port.state.rope)) if fd]
+        with contextlib.ExitStack() as stack:
+            with _turn():
+                host = stack.enter_context(Host(self.kind, self.name, not self.port.rate, files))
+                self._host = host
+                if self._closed.is_set():
+                    return
+                device = host.find()
+            if not self.port.rate:
+                prepare(device, self.port)
+            if not self.port.rate:  # the stream is ending
+                self._closed.wait()
+                return
+            self._start(host)
+            self.connected, self.never_found = True, None
+            if self.absent_since is not None:
+                report(self, "connected", f"{host.label} is connected")
+            self.tried.set()
+            while self._keeps_calling(_SILENCE):
+                pass
+            self.connected, self.absent_since = False, clock_time()
+            if not self._closed.is_set():
+                report(self, "lost", f"{host.label} has stopped: waiting for it to return")
+
+    def _start(self, host: Host) -> None:
+        port, state = self.port, self.port.state
+        symbol, bitcode = callback_code()
+        if self.absent_since is not None:
+            state.interrupted = True
+            if not state.moved:
+                state.tally.origin = np.float64(self.absent_since)  # time has run since then
+        latency, periods = self._buffer, _OUTPUT_PERIODS
+        if self.kind == "input":
+            latency, periods = _INPUT_BUFFER, int(_INPUT_BUFFER * port.rate / port.block)
+        with _turn():
+            host.start(
+                home=self.home,
+                symbol=symbol,
+                bitcode=base64.b64encode(bitcode).decode(),
+                port=port.file.fileno(),
+                rate=port.rate,
+                n_channels=port.n_channels,
+                block=port.block,
+                latency=latency,
+                periods=periods,
+            )
+        if not self._keeps_calling(_FIRST_CALLBACK, poll=0.005):
+            raise DeviceUnavailable(f"{host.label} opens but passes no audio: replug it")
+
+    def _keeps_calling(self, patience: float, poll: float = _POLL) -> bool:
+        """Wait for another callback. A frozen or vanished device gives no other sign."""
+        state = self.port.state
+        moved, deadline, polls = state.moved, time.monotonic() + patience, 0
+        while polls < _SILENT_POLLS or time.monotonic() < deadline:
+            if self._closed.wait(poll) or state.moved != moved:
+                return not self._closed.is_set()
+            polls = polls + 1 if time.monotonic() > deadline - _SILENT_POLLS * poll else 0
+        return False
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._host:
+            self._host.kill()

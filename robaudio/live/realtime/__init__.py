@@ -1,0 +1,1 @@
+"""What must keep time: the engine's loops, their rings, and playout."""

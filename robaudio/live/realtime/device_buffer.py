@@ -1,0 +1,198 @@
+"""A device's samples and clock in shared memory, and the C callback that moves them.
+
+An input port is a ring that the callback fills. An output port is a timeline: writers add their
+samples where they want them played, and the callback plays whatever is there and erases behind
+itself. Late audio therefore never queues up.
+"""
+
+import functools
+import math
+import mmap
+import os
+import tempfile
+import weakref
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from robaudio.compiled.atomics import store_release
+from robaudio.compiled.jit import c_function_code, inline, kernel
+from robaudio.compiled.structs import Floats, Struct, address_of, array, pointer_cast
+from robaudio.core.constants import HOP, RATE
+from robaudio.live.realtime.ring import MOST_SLOTS, Ring, publish
+from robaudio.live.realtime.system import now, ring_bell
+
+CAPACITY = 64  # s
+HISTORY = 4  # s of played audio that an output port keeps, for the echo reference
+LARGEST_DRIFT = 5e-4  # between a device's clock and the system's
+
+_MOST_SAMPLES = 2**26  # address space only: memory is used up to the capacity
+_WINDOW = 0.3  # s in which some callback comes on time, however they bunch
+_UNMUTING = 0.15  # s in which a device may still deliver what it caught while muted
+# Lasting lateness moves the pace soon, but is called a loss only when no buffer could explain it.
+_PACE_STEP, _LOSS_STEP = 0.02, 0.1  # s
+
+
+class Clock(Struct):
+    origin: np.float64  # a callback on time that leaves `moved` at n comes at origin + n / rate
+    window_origin: np.float64
+    window_end: np.float64
+
+
+class Port(Struct):
+    is_input: bool
+    muted: bool
+    interrupted: bool  # set while no callback runs: time has passed without samples
+    rate: int
+    n_channels: int  # of the device; an output's timeline is mono
+    block: int  # frames in each callback
+    capacity: int  # frames
+    rope: int  # of the hop loop's bell; 0 for none
+    moved: int  # frames that the callback has taken or given
+    lost: int  # frames that an input has missed
+    silent_until: int
+    last_call: np.float64
+    pace: Clock  # for placing audio in time
+    tally: Clock  # for counting what was lost
+    ring: Ring
+    samples: Floats = array(_MOST_SAMPLES)
+
+
+port_at = pointer_cast(Port)
+
+
+def block_time(hop: int = HOP) -> float:
+    """Seconds between a device's callbacks: at most 8 ms, and never more than a hop."""
+    return min(hop / RATE, 0.008)
+
+
+class SharedPort:
+    """A port, and the unnamed file through which a device's process reaches it."""
+
+    def __init__(self) -> None:
+        self.file = _memory_file()
+        weakref.finalize(self, self.file.close)
+        self.file.truncate(Port.dtype.itemsize)
+        memory = mmap.mmap(self.file.fileno(), Port.dtype.itemsize)
+        self.state: Port = np.frombuffer(memory, Port.dtype)[0]
+        self.address = address_of(self.state)
+        self.rate = 0
+
+    def configure(self, is_input: bool, rate: int, n_channels: int, period: float) -> None:
+        """Once, when the device's format is known. `period` is the seconds in a block."""
+        self.rate, self.n_channels, self.block = rate, n_channels, round(rate * period)
+        width = n_channels if is_input else 1
+        slots = min(MOST_SLOTS, CAPACITY * rate // self.block, _MOST_SAMPLES // self.block // width)
+        port = self.state
+        port.is_input, port.rate, port.n_channels = is_input, rate, n_channels
+        port.block, port.capacity = self.block, slots * self.block
+        port.ring.slots, port.ring.step = slots, self.block
+        for clock in (port.pace, port.tally):
+            clock.origin = clock.window_origin = np.float64(math.inf)
+        self.blocks = port.samples[: port.capacity * width].reshape(slots, self.block, width)
+        self.blocks.fill(0)  # takes the page faults now, not in the callback
+
+    @property
+    def position(self) -> float:
+        """Seconds that an input has covered, gaps included."""
+        return int(self.state.moved + self.state.lost) / self.rate
+
+
+def _memory_file() -> Any:
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("robaudio"), "r+b")
+    return tempfile.TemporaryFile()
+
+
+@inline
+def _follow(clock: Clock, origin: np.float64, time: np.float64, step: float, least: float) -> Any:
+    """Take in one callback's origin, and return the seconds by which the clock has stepped.
+
+    Callbacks come late and in bunches but never early, so the origin is a running minimum. It
+    steps if a whole window is late by over `step`, or at once if `least` is known to be missing.
+    """
+    clock.window_origin = min(clock.window_origin, origin)
+    missing: Any = np.float64(0)
+    if least > 0:
+        missing = max(origin - clock.origin, least)
+    elif time >= clock.window_end:
+        rise = clock.window_origin - clock.origin
+        if rise > step:
+            missing = rise
+        else:
+            clock.origin += min(max(rise, 0.0), LARGEST_DRIFT * _WINDOW)
+    if missing > 0 or time >= clock.window_end:
+        clock.window_origin, clock.window_end = origin, time + _WINDOW
+    clock.origin = min(clock.origin + missing, origin)
+    return missing
+
+
+@inline
+def _keep_time(port: Port, time: np.float64, flagged: bool) -> Any:
+    """Note the callback for one more block, and return the seconds that went missing before it."""
+    origin = time - (port.moved + port.block) / port.rate
+    broken = (flagged and port.moved > 0) or port.interrupted
+    least = broken * port.block / port.rate
+    port.interrupted, port.last_call = False, time
+    _follow(port.pace, origin, time, _PACE_STEP, least)
+    return _follow(port.tally, origin, time, _LOSS_STEP, least)
+
+
+@inline
+def receive(port: Port, block: Any, time: np.float64, overflowed: bool) -> None:
+    """Store one block that arrived at `time`: interleaved samples, as an array or a pointer."""
+    port.lost += int(_keep_time(port, time, overflowed) * port.rate)
+    if port.muted:
+        port.silent_until = port.moved + int(_UNMUTING * port.rate)
+    audible = port.moved >= port.silent_until
+    slot = port.samples[port.moved % port.capacity * port.n_channels :]
+    for n in range(port.block * port.n_channels):
+        slot[n] = block[n] if audible else 0.0
+    publish(port.ring, port.moved + port.lost)
+    store_release(port, "moved", port.moved + port.block)
+
+
+@inline
+def transmit(port: Port, block: Any, time: np.float64, underflowed: bool) -> None:
+    """Fill one block of interleaved samples that was asked for at `time`."""
+    _keep_time(port, time, underflowed)
+    due = port.samples[port.moved % port.capacity :]
+    oldest = port.moved + port.capacity - HISTORY * port.rate // port.block * port.block
+    expired = port.samples[oldest % port.capacity :]
+    for n in range(port.block):
+        expired[n] = 0.0
+        for channel in range(port.n_channels):
+            block[n * port.n_channels + channel] = min(max(due[n], -1.0), 1.0)
+    store_release(port, "moved", port.moved + port.block)
+
+
+@kernel
+def exchange(address: int, audio: Floats, time: np.float64, flagged: bool) -> None:
+    """Act as the device: deliver or fetch whole blocks, interleaved, all at `time`."""
+    port = port_at(address)
+    for start in range(0, len(audio), port.block * port.n_channels):
+        if port.is_input:
+            receive(port, audio[start:], time, flagged and start == 0)
+        else:
+            transmit(port, audio[start:], time, flagged and start == 0)
+    ring_bell(port.rope, address)
+
+
+def _callback(captured: Any, wanted: Any, _size: int, _times: int, flags: int, address: int) -> int:
+    """A PaStreamCallback. Of its flags, 2 is an input's overflow and 4 an output's underflow."""
+    port = port_at(address)
+    if port.is_input:
+        receive(port, captured, now(), flags & 2 != 0)
+        ring_bell(port.rope, address)
+    else:
+        transmit(port, wanted, now(), flags & 4 != 0)
+    return 0
+
+
+@functools.cache
+def callback_code() -> tuple[str, bytes]:
+    """The compiled callback's symbol and bitcode, for a device's process."""
+    samples = types.CPointer(types.float32)
+    arguments = samples, samples, types.ulong, types.uintp, types.ulong, types.intp
+    return c_function_code(_callback, arguments, types.intc)

@@ -1,0 +1,160 @@
+"""The two loops of a live stream. Each is one kernel on its own thread, and never takes the GIL."""
+
+from typing import Any
+
+import numpy as np
+
+from robaudio.compiled.atomics import load_acquire, store_shared
+from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.structs import Floats, Struct, address_of, array, pointer_cast
+from robaudio.core.chunks import Hop
+from robaudio.core.constants import HOP, RATE
+from robaudio.live.realtime.device_buffer import Port, SharedPort, port_at
+from robaudio.live.realtime.guard import Guard, configure_guard, protect
+from robaudio.live.realtime.playout import Playout, play_out, read_back
+from robaudio.live.realtime.ring import MOST_SLOTS, SAFETY_SLOTS, Ring, publish
+from robaudio.live.realtime.system import Bell, await_bell, now, ring_bell, sleep
+from robaudio.pipeline.chain import Chain, adapt, chain_at, hop_is_ready, push, step
+
+LONGEST_PROBE = 3 * RATE
+
+_MARGIN_SHARE = 0.75  # of an output's buffer
+_REFERENCE_LEAD = 0.01  # s, so that the reference precedes its echo even with tiny buffers
+_ADAPTATION_POLL = 20  # ms
+
+
+class Engine(Struct):
+    running: int
+    margin: float  # s from the moment that a hop could be ready until an output fetches it
+    bell: Bell  # rung by each block of input
+    listeners: list[Bell] = array(2)  # rung by each hop: for the user's loop, and for a pipe
+    input: int  # a port's address, 0 until attached; likewise `sink`
+    chain: int
+    blocks_read: int
+    missed: int  # input frames that never reached the chain
+    lateness: int  # output samples that gaps put before the hop now in the chain
+    spent: np.float64  # s on the hop that is filling
+    adapting: np.float64  # s so far
+
+    guard: Guard
+    monitor: Playout  # the cleaned audio, to a loudspeaker
+    microphone: Playout  # the cleaned audio, to other programs
+    reference: Playout  # what the robot's loudspeaker plays, back to the chain
+    relay: Playout  # what other programs play to `sink`, to that loudspeaker
+    sink: int
+    sink_blocks_read: int
+    outgoing: Floats = array(HOP, 1)
+    probing: bool  # `probe` takes the place of the first hops, to time the round trip
+    probe: Floats = array(LONGEST_PROBE)
+
+    ring: Ring
+    hops: list[Hop] = array(MOST_SLOTS)
+    costs: Floats = array(MOST_SLOTS)  # s that each hop took
+
+
+engine_at = pointer_cast(Engine)
+
+
+def new_engine(hop: int, buffer: float, probe: Floats | None = None) -> Engine:
+    """An engine whose loops return as soon as they have nothing to do, until it is `running`."""
+    engine = Engine()
+    engine.margin = _MARGIN_SHARE * buffer
+    engine.ring.slots, engine.ring.step = MOST_SLOTS, hop
+    if probe is not None:
+        engine.probing, engine.probe[: len(probe)] = True, probe
+    np.asarray(engine.hops).view(np.uint8).fill(0)  # takes the page faults now
+    configure_guard(engine.guard)
+    return engine
+
+
+def attach_input(engine: Engine, port: SharedPort, chain: Chain) -> None:
+    engine.chain = address_of(chain)
+    store_shared(engine, "input", port.address)
+
+
+@inline
+def _send(engine: Engine, hop: Hop, length: int, muted: bool, due: np.float64) -> None:
+    outgoing = engine.outgoing[:length]
+    for n in range(length):
+        place = hop.index * length + n
+        probe = engine.probe[place] if place < LONGEST_PROBE else 0.0
+        outgoing[n, 0] = probe if engine.probing else 0.0 if muted else hop.speech[n]
+    play_out(engine.microphone, outgoing, due)
+    if load_acquire(engine.monitor, "port"):
+        protect(engine.guard, outgoing[:, 0])
+        play_out(engine.monitor, outgoing, due)
+
+
+@inline
+def _hear(engine: Engine, port: Port, chain: Chain) -> None:
+    """Take the next block of input through the chain."""
+    began, first = now() - engine.spent, engine.blocks_read * port.block
+    start, size = first % port.capacity * port.n_channels, port.block * port.n_channels
+    block = port.samples[start : start + size].reshape((port.block, port.n_channels))
+    due = port.pace.origin + first / port.rate
+    played = read_back(engine.reference, port.block, due + _REFERENCE_LEAD)
+    reference = engine.reference.frames[0][:played]
+    if port.muted:  # or the canceller would unlearn the echo
+        for n in range(len(reference)):
+            reference[n] = 0.0
+    gaps = port.ring.starts[engine.blocks_read % port.ring.slots] - first + engine.missed
+    position: Any = np.int64(0)  # a literal 0 would compile `push` once more
+    while True:
+        position = push(chain, block, reference, position)
+        if not hop_is_ready(chain):
+            break
+        slot = engine.ring.count % MOST_SLOTS
+        hop = engine.hops[slot]
+        if step(chain, hop):
+            _send(engine, hop, chain.hop, port.muted, due + position / port.rate + engine.margin)
+            ended = now()
+            engine.costs[slot], began = ended - began, ended
+            publish(engine.ring, hop.index * chain.hop + engine.lateness)
+            for n in range(len(engine.listeners)):
+                ring_bell(engine.listeners[n].rope, engine.chain)
+        engine.lateness = gaps * RATE // port.rate
+    engine.blocks_read += 1
+    engine.spent = now() - began
+
+
+@inline
+def _relay(engine: Engine, sink: Port) -> None:
+    while engine.sink_blocks_read < load_acquire(sink.ring, "count"):
+        start = engine.sink_blocks_read * sink.block % sink.capacity
+        block = sink.samples[start : start + sink.block].reshape((sink.block, np.int64(1)))
+        engine.sink_blocks_read += 1
+        arrived = sink.pace.origin + engine.sink_blocks_read * sink.block / sink.rate
+        play_out(engine.relay, block, arrived + engine.margin)
+
+
+@kernel
+def hop_loop(address: int) -> None:
+    engine = engine_at(address)
+    while True:
+        if load_acquire(engine, "sink"):
+            _relay(engine, port_at(engine.sink))
+        waiting = 0
+        if load_acquire(engine, "input"):
+            port = port_at(engine.input)
+            waiting = load_acquire(port.ring, "count") - engine.blocks_read
+            if waiting > port.ring.slots - SAFETY_SLOTS:
+                engine.blocks_read += waiting - 1
+                engine.missed += (waiting - 1) * port.block
+            if waiting:
+                _hear(engine, port, chain_at(engine.chain))
+        if waiting <= 1:
+            if not load_acquire(engine, "running"):
+                return
+            await_bell(engine.bell, 50)
+
+
+@kernel
+def adaptation_loop(address: int) -> None:
+    engine = engine_at(address)
+    while True:
+        began = now()
+        if load_acquire(engine, "input") and adapt(chain_at(engine.chain)):
+            engine.adapting += now() - began
+        if not load_acquire(engine, "running"):
+            return
+        sleep(_ADAPTATION_POLL)

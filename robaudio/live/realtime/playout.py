@@ -1,0 +1,124 @@
+"""Carrying audio between devices whose clocks differ, at a constant delay.
+
+Each port ties its frames to the system's clock, so a moment is a place on any output's timeline.
+A small error in that place is steered out by the resampler's ratio, a large one by a jump.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from robaudio.compiled.atomics import load_acquire, store_shared
+from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.structs import Floats, Struct, array
+from robaudio.dsp.resampling import Resampler, configure_resampler, resample, set_drift
+from robaudio.live.realtime.device_buffer import LARGEST_DRIFT, Port, SharedPort, port_at
+
+LONGEST_BLOCK = 2048  # frames: 8 ms at 192 kHz fit
+
+_SLIP = 0.03  # s of error beyond which to jump
+_SLACK = 0.004  # s of error to ignore, so that devices on one clock stay sample for sample
+_UNSURE = 0.5  # s after a jump in which clocks are still being learnt, and small errors jump too
+_SETTLING = 40.0  # s: slow, so that scheduling jitter does not become pitch
+_OPENING, _FADE = 0.4, 0.01  # s
+_LONGEST_LEAD = 1.5  # s; an output that is further behind has stalled
+
+
+class Playout(Struct):
+    """Follows an output's timeline, to write on it or to read back what was played."""
+
+    port: int  # its address; 0 until attached
+    position: int  # the next frame
+    on_track: bool
+    opening: float  # two fades from 0 to 1: at the start, and after each jump
+    fade: float
+    dropped: np.float64  # s
+    sure_from: np.float64  # clock time
+    rate_in: int
+    resampler: Resampler
+    frames: Floats = array(1, LONGEST_BLOCK)
+
+
+def attach(playout: Playout, port: SharedPort, rate_in: int, rate_out: int) -> None:
+    """Safe while the hop loop runs, once."""
+    playout.rate_in = rate_in
+    configure_resampler(playout.resampler, rate_in, rate_out, [0], drifts=True)
+    store_shared(playout, "port", port.address)
+
+
+@inline
+def _trim(error: float) -> Any:
+    excess = error - min(max(error, -_SLACK), _SLACK)
+    return min(max(excess / _SETTLING, -LARGEST_DRIFT), LARGEST_DRIFT)
+
+
+@inline
+def _can_steer(playout: Playout, error: float, time: np.float64) -> bool:
+    if abs(error) >= _SLIP:
+        playout.sure_from = time + _UNSURE
+    return abs(error) < (_SLIP if time >= playout.sure_from else _SLACK)
+
+
+@inline
+def _realign(playout: Playout, port: Port, moved: int, wanted: int) -> None:
+    """Take back what is queued past `wanted`, and go on from there if it is still to come."""
+    playout.on_track = moved + port.block <= wanted <= moved + _LONGEST_LEAD * port.rate
+    resume = wanted if playout.on_track else moved
+    for frame in range(resume, playout.position):
+        port.samples[frame % port.capacity] = 0.0
+    if playout.opening >= 1:
+        playout.dropped += max(playout.position - resume, 0) / port.rate
+    playout.position, playout.fade = resume, 0.0
+
+
+@kernel
+def play_out(playout: Playout, samples: Floats, due: np.float64) -> None:
+    """Add (samples, 1) to the timeline, for the device to fetch from clock time `due` on."""
+    address = load_acquire(playout, "port")
+    port = port_at(address)
+    moved = load_acquire(port, "moved") if address else 0
+    if moved == 0:
+        return
+    wanted = int((due - port.pace.origin) * port.rate)
+    error = (playout.position - wanted) / port.rate
+    lead = (playout.position - moved) / port.rate
+    if _can_steer(playout, error, due) and playout.on_track and 0 <= lead <= _LONGEST_LEAD:
+        set_drift(playout.resampler, 1 + _trim(error))
+    else:
+        _realign(playout, port, moved, wanted)
+    if not playout.on_track:
+        playout.dropped += len(samples) / playout.rate_in if playout.opening >= 1 else 0.0
+        return
+    start: Any = np.int64(0)  # a literal 0 would compile `resample` once more
+    used = start
+    while used < len(samples):
+        frames = playout.frames[:]
+        used, made = resample(playout.resampler, samples, used, frames, start, frames.shape[1])
+        for n in range(made):
+            playout.opening = min(playout.opening + 1 / (_OPENING * port.rate), 1.0)
+            playout.fade = min(playout.fade + 1 / (_FADE * port.rate), 1.0)
+            gain = playout.opening * playout.fade
+            port.samples[(playout.position + n) % port.capacity] += gain * frames[0, n]
+        playout.position += made
+
+
+@kernel
+def read_back(playout: Playout, count: int, due: np.float64) -> int:
+    """Put `count` samples from clock time `due` on into `frames`; return 0 without an output."""
+    address = load_acquire(playout, "port")
+    port, frames = port_at(address), playout.frames[:]
+    if address == 0 or load_acquire(port, "moved") == 0:
+        return 0
+    wanted = max(int((due - port.pace.origin) * port.rate), 0)
+    error = (playout.position - wanted) / port.rate
+    if _can_steer(playout, error, due):
+        set_drift(playout.resampler, 1 - _trim(error))
+    else:
+        playout.position = wanted
+    timeline = port.samples[: port.capacity].reshape((port.capacity, np.int64(1)))
+    made: Any = np.int64(0)
+    while made < count:
+        start = playout.position % port.capacity
+        end, made = resample(playout.resampler, timeline, start, frames, made, count)
+        playout.position += end - start
+    return count

@@ -1,0 +1,123 @@
+"""A live stream's files and pipes. Each is written on a thread of its own, in place."""
+
+import contextlib
+import itertools
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from robaudio.compiled.structs import Floats
+from robaudio.core.chunks import Chunk
+from robaudio.core.constants import RATE
+from robaudio.files.outputs import STANDARD_STREAM, is_stream
+from robaudio.files.wav import WavFile
+from robaudio.files.writing import event_lines
+
+FILE_LENGTH = 3600  # s of each file in a folder, so that old ones can be deleted
+
+_OWNER_ONLY, _ANYONE = 0o600, 0o666
+_log = logging.getLogger("robaudio")
+
+
+class _Forgiving:
+    """Guards each write: trouble with a disk is told once, and must not stop the live audio."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._told = path, -np.inf
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if not isinstance(error, OSError) or isinstance(error, BrokenPipeError | FileExistsError):
+            return False
+        if time.monotonic() - self._told > 60:
+            _log.warning(
+                f"cannot write {self._path} ({error.strerror}): if the disk is full, make room; "
+                "live audio goes on, and writing resumes when it can"
+            )
+        self._told = time.monotonic()
+        return True
+
+
+def _open_wav(
+    path: Path, rate: int, n_channels: int, dtype: type, force: bool, mode: int
+) -> WavFile:
+    path.parent.mkdir(0o700 if mode == _OWNER_ONLY else 0o777, parents=True, exist_ok=True)
+    return WavFile(path, rate, n_channels, dtype, force or is_stream(path), mode)
+
+
+def _write_bytes(pieces: Iterable[bytes], path: Path, force: bool) -> None:
+    """Unbuffered, since a thread that is stuck in a buffered pipe makes Python abort at exit."""
+    if path == STANDARD_STREAM:
+        descriptor = os.dup(sys.stdout.fileno())
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace = os.O_TRUNC if force or is_stream(path) else os.O_EXCL
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | replace, _ANYONE)
+    forgiving = _Forgiving(path)
+    try:
+        for piece in pieces:
+            with forgiving:
+                rest = memoryview(piece)
+                while rest:
+                    rest = rest[os.write(descriptor, rest) :]
+    finally:
+        os.close(descriptor)
+
+
+def write_events(chunks: Iterable[Chunk], path: Path, force: bool) -> None:
+    _write_bytes((event_lines(chunk.events).encode() for chunk in chunks), path, force)
+
+
+def write_speech(chunks: Iterable[Chunk], path: Path, force: bool) -> None:
+    """To a WAV file, with gaps as silence, or to a pipe as 16 kHz s16le, without them."""
+    if is_stream(path):
+        return _write_bytes((chunk.pcm16.tobytes() for chunk in chunks), path, force)
+    file, forgiving = None, _Forgiving(path)
+    with contextlib.ExitStack() as stack:
+        for chunk in chunks:
+            with forgiving:
+                if not file and len(chunk.hops):  # a device that never came must cost no old take
+                    file = _open_wav(path, RATE, 1, np.int16, force, _ANYONE)
+                    stack.callback(file.close)
+                if file:
+                    file.write(round(chunk.time * RATE), chunk.pcm16)
+                    file.extend(round(chunk.time * RATE))
+
+
+def write_raw(runs: Iterable[tuple[int, Floats]], rate: int, path: Path, force: bool) -> None:
+    """Write runs of (first frame, (frames, channels)) to one WAV file, with gaps as silence."""
+    file, forgiving = None, _Forgiving(path)
+    with contextlib.ExitStack() as stack:
+        for start, audio in runs:
+            with forgiving:
+                if not file:
+                    file = _open_wav(path, rate, audio.shape[1], np.float32, force, _OWNER_ONLY)
+                    stack.callback(file.close)
+                file.write(start, audio)
+                file.extend(start)
+
+
+def write_raw_folder(
+    runs: Iterable[tuple[int, Floats]], rate: int, folder: Path, start_time: float
+) -> None:
+    """Like `write_raw`, to a new file for every `FILE_LENGTH`, named by the UTC of its start."""
+    length = FILE_LENGTH * rate
+
+    def pieces() -> Iterator[tuple[int, int, Floats]]:
+        for start, audio in runs:
+            cuts = range(length - start % length, len(audio), length)
+            for offset, piece in zip([0, *cuts], np.split(audio, cuts), strict=True):
+                yield *divmod(start + offset, length), piece
+
+    for number, group in itertools.groupby(pieces(), key=lambda piece: piece[0]):
+        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(start_time + number * FILE_LENGTH))
+        names = (folder / f"robaudio-{stamp}{f'_{n}' if n else ''}.wav" for n in itertools.count())
+        path = next(name for name in names if not os.path.lexists(name))
+        write_raw((piece[1:] for piece in group), rate, path, force=False)

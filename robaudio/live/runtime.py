@@ -1,0 +1,273 @@
+"""A live stream's machinery: the engine, its devices and its threads, put up and taken down."""
+
+import contextlib
+import functools
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from robaudio.compiled.atomics import store_shared
+from robaudio.compiled.structs import Floats, address_of
+from robaudio.core.chunks import BOTH, MICROPHONE_STATES
+from robaudio.core.constants import RATE
+from robaudio.core.settings import Settings
+from robaudio.live.devices import sound_server
+from robaudio.live.devices.discovery import Device, input_format
+from robaudio.live.devices.supervisor import Link, Prepare
+from robaudio.live.realtime.device_buffer import SharedPort, block_time, callback_code
+from robaudio.live.realtime.engine import adaptation_loop, attach_input, hop_loop, new_engine
+from robaudio.live.realtime.playout import Playout, attach
+from robaudio.live.realtime.priority import raise_priority
+from robaudio.live.realtime.reader import Journal, gap_event
+from robaudio.live.realtime.system import await_bell_at, clock_time, open_bell
+from robaudio.live.realtime.voice import Voice
+from robaudio.live.routing import Wiring
+from robaudio.pipeline.chain import Chain, hop_of, new_chain, steer
+
+POLL = 0.05  # s, for threads that are in no hurry
+GOODBYE = 2.0  # s that closing gives threads which a driver or a full pipe may hold for ever
+
+_MANY_SPELLS = 10
+_log = logging.getLogger("robaudio")
+
+
+def join_all(threads: list[threading.Thread], timeout: float) -> bool:
+    """True if all have ended in time."""
+    deadline = time.monotonic() + timeout
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    return not any(thread.is_alive() for thread in threads)
+
+
+class Rig:
+    """Runs from `start` until `stopping` is set, a thread fails, or the duration is over."""
+
+    def __init__(self, wiring: Wiring, settings: Settings, probe: Floats | None = None) -> None:
+        self.wiring, self.settings, self._direction = wiring, settings, settings.direction
+        self.hop = hop_of(settings)
+        self.period = block_time(self.hop)
+        self.engine = new_engine(self.hop, wiring.buffer, probe)
+        for bell in (self.engine.bell, *self.engine.listeners):
+            open_bell(bell, self)
+        self.journal = Journal()
+        self.input = Link("input", wiring.device, wiring.wait, wiring.buffer)
+        self.links: list[Link] = []
+        self.chain: Chain | None = None
+        self.voice: Voice | None = None
+        self.errors: list[BaseException] = []
+        self.stopping, self.ended = threading.Event(), threading.Event()
+        self.silent_until = 0.0  # the stream's last moment, if its input was away by then
+        self._speaker: Link | None = None
+        self._threads: list[threading.Thread] = []
+        self._compiled = threading.Event()
+        self._preparing, self._opening_speaker = threading.Lock(), threading.Lock()
+        self._drops_told, self._spells = 0.0, 0
+        self._homes: dict[str, str] = {}
+        self._server_modules = contextlib.ExitStack()
+
+    def start(self) -> None:
+        """Returns when each device is running or known to be missing."""
+        try:
+            self._link_devices()
+            # The devices are being looked for, but none is started until the kernels are ready.
+            callback_code()
+            address = address_of(self.engine)
+            for loop in (hop_loop, adaptation_loop):
+                loop(address)
+            await_bell_at(address_of(self.engine.bell), 0)
+            store_shared(self.engine, "running", 1)
+            self._threads.append(self.spawn(self._run_hop_loop))
+            self._threads.append(self.spawn(functools.partial(adaptation_loop, address)))
+        except BaseException:
+            self._take_down()
+            raise
+        self._compiled.set()
+        try:
+            # Ours come last, or the server might take them for the defaults that others open.
+            if all(map(self._await_attempt, self.links)):
+                self._link_server_devices()
+        finally:
+            self.spawn(self._oversee)
+        for link in self.links:
+            self._await_attempt(link)
+
+    def spawn(self, task: Callable[[], object]) -> threading.Thread:
+        """Run a task on a thread. If it fails, the stream ends with its error."""
+
+        def run() -> None:
+            try:
+                task()
+            except BaseException as error:
+                self.errors.append(error)
+                self.stopping.set()
+
+        thread = threading.Thread(target=run, name="robaudio", daemon=True)
+        thread.start()
+        return thread
+
+    def _run_hop_loop(self) -> None:
+        raise_priority(real_time=True)
+        hop_loop(address_of(self.engine))
+
+    @property
+    def time(self) -> float:
+        link, state = self.input, self.input.port.state
+        if not state.moved:
+            return 0.0 if link.absent_since is None else clock_time() - link.absent_since
+        return link.port.position + clock_time() - float(state.last_call)
+
+    @property
+    def dropped(self) -> float:
+        """Seconds of audio that came too late for an output."""
+        engine = self.engine
+        return float(engine.monitor.dropped + engine.microphone.dropped + engine.relay.dropped)
+
+    def steer(self, azimuth: float | None) -> None:
+        self._direction = Settings(direction=azimuth).direction
+        if self.chain is not None:
+            steer(self.chain, self._direction)
+
+    def speaker_voice(self) -> Voice:
+        """The running loudspeaker's queue. The default loudspeaker is opened on first use."""
+        with self._opening_speaker:
+            if not self._speaker and not self.stopping.is_set():
+                self._speaker = self._link("output", None, self._prepare_speaker, math.inf)
+        if not self._speaker or not self._await_attempt(self._speaker):
+            raise ValueError("the stream has ended: nothing can be played on it")
+        if not self._speaker.connected or not self.voice:
+            raise OSError(str(self._speaker.never_found or "the loudspeaker is gone: replug it"))
+        return self.voice
+
+    def _await_attempt(self, link: Link) -> bool:
+        while not link.tried.wait(POLL) and not self.stopping.is_set():
+            pass
+        return not self.stopping.is_set()
+
+    def _link_devices(self) -> None:
+        wiring, engine = self.wiring, self.engine
+        if wiring.microphone or wiring.echo_sink:
+            sound_server.remove_leftovers()
+            self._homes = {kind: sound_server.default_device(kind) for kind in ("input", "output")}
+        self._attend(self.input, self._prepare_input)
+        if wiring.output is not None and not wiring.output_path:
+            self._link_outlet(str(wiring.output), engine.monitor)
+        if wiring.speaker or wiring.echo_sink:
+            self._speaker = self._link("output", wiring.speaker, self._prepare_speaker, wiring.wait)
+
+    def _link_server_devices(self) -> None:
+        wiring = self.wiring
+        if wiring.microphone:
+            feed = self._server_modules.enter_context(sound_server.microphone(RATE))
+            self._link_outlet(feed, self.engine.microphone)
+        if wiring.echo_sink:
+            sink = self._server_modules.enter_context(sound_server.echo_sink())
+            self._link("input", sink, self._prepare_sink, wiring.wait)
+
+    def _link(self, kind: str, name: str | None, prepare: Prepare, wait: float) -> Link:
+        link = Link(kind, name, wait, self.wiring.buffer)
+        self._attend(link, prepare)
+        return link
+
+    def _attend(self, link: Link, prepare: Prepare) -> None:
+        def prepare_in_turn(device: Device, port: SharedPort) -> None:
+            self._compiled.wait()
+            with self._preparing:
+                if not self.stopping.is_set():
+                    prepare(device, port)
+
+        if link.kind == "input":
+            link.port.state.rope = self.engine.bell.rope
+        if not (link.name or "").startswith(sound_server.PREFIX + sound_server.MICROPHONE):
+            link.home = self._homes.get(link.kind)
+        self.links.append(link)
+        self._threads.append(self.spawn(lambda: link.attend(prepare_in_turn, self._report)))
+
+    def _prepare_input(self, device: Device, port: SharedPort) -> None:
+        self.settings, rate, n_channels = input_format(
+            device, self.settings, self.wiring.input_rate, self.wiring.input_channels
+        )
+        self.chain = new_chain(self.settings, rate, n_channels, live=True)
+        self.steer(self._direction)
+        port.configure(True, rate, n_channels, self.period)
+        attach_input(self.engine, port, self.chain)
+        self._attach_reference()
+
+    def _configure_output(self, device: Device, port: SharedPort, rate: int) -> None:
+        rate = rate if rate in device.rates else device.rates[0]
+        port.configure(False, rate, min(device.n_channels or 1, 2), self.period)
+
+    def _link_outlet(self, name: str, playout: Playout) -> None:
+        def prepare(device: Device, port: SharedPort) -> None:
+            self._configure_output(device, port, RATE)
+            attach(playout, port, RATE, port.rate)
+
+        self._link("output", name, prepare, self.wiring.wait)
+
+    def _prepare_speaker(self, device: Device, port: SharedPort) -> None:
+        self._configure_output(device, port, sound_server.ECHO_SINK_RATE)
+        attach(self.engine.relay, port, sound_server.ECHO_SINK_RATE, port.rate)
+        self.voice = Voice(port)
+        self._attach_reference()
+
+    def _prepare_sink(self, _: Device, port: SharedPort) -> None:
+        port.configure(True, sound_server.ECHO_SINK_RATE, 1, self.period)
+        store_shared(self.engine, "sink", port.address)
+
+    def _attach_reference(self) -> None:
+        """Once both ends are known, unless one of the device's own channels is the reference."""
+        if self.voice and self.chain is not None and self.chain.echo_channel < 0:
+            port = self.voice.port
+            attach(self.engine.reference, port, port.rate, self.input.port.rate)
+
+    def _report(self, link: Link, state: str, message: str) -> None:
+        event = {"type": "device", "state": state, "kind": link.kind, "message": message}
+        self.journal.add({"time": round(self.time, 6), **event})
+        if link is self._speaker and self.voice and state == "lost":
+            self.voice.stop()  # or it would finish the sentence when it returns
+        if state != "missing" or math.isinf(self.wiring.wait):  # else an error is soon to follow
+            _log.warning(message)
+
+    def _oversee(self) -> None:
+        """Tell what the kernels cannot, and take the stream down when its time has come."""
+        engine, last = self.engine, (self.wiring.duration or math.inf) + 0.1
+        microphones, howling, dropped = BOTH, False, 0.0
+        try:
+            while not self.stopping.wait(POLL) and self.time < last:
+                before, dropped = dropped, self.dropped
+                if dropped == before:  # one event for each spell
+                    self._report_drops(dropped)
+                if self.chain is not None and self.chain.reported_health != microphones:
+                    microphones = self.chain.reported_health
+                    if not engine.probing:  # a cable gives identical channels
+                        _log.warning(MICROPHONE_STATES[microphones][1])
+                if engine.guard.alert and not howling:
+                    _log.warning("turned the output down as it began to howl: use headphones")
+                howling = bool(engine.guard.alert)
+        finally:
+            self._report_drops(self.dropped)
+            self._take_down()
+
+    def _report_drops(self, dropped: float) -> None:
+        if dropped > self._drops_told:
+            self.journal.add(gap_event(self.time, dropped - self._drops_told, "playback"))
+            self._drops_told, self._spells = dropped, self._spells + 1
+            if self._spells == _MANY_SPELLS:
+                _log.warning("playback keeps dropping audio: give it a larger --buffer")
+
+    def _take_down(self) -> None:
+        self.stopping.set()
+        self.silent_until = 0.0 if self.input.connected else self.time
+        with self._opening_speaker:
+            for link in self.links:
+                link.close()
+        if self.voice:
+            self.voice.stop()
+        self.engine.running = 0
+        self._compiled.set()
+        join_all(self._threads, GOODBYE)
+        self._server_modules.close()
+        asked_for = (link for link in self.links if link is not self._speaker or link.name)
+        self.errors += [link.never_found for link in asked_for if link.never_found]
+        self.ended.set()

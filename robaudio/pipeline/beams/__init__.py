@@ -1,0 +1,1 @@
+"""Listening toward one talker."""

@@ -1,0 +1,1 @@
+"""Which microphones work, how they differ, and where they are."""

@@ -1,0 +1,91 @@
+"""The canceller's framing: it learns once a block, from transforms of two blocks.
+
+A spectrum here is (2, LINES), real parts and then imaginary ones, which vectorises well.
+"""
+
+import numpy as np
+from rocket_fft import c2r, r2c
+
+from robaudio.compiled.jit import kernel, stay_out_of_line
+from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
+from robaudio.core.constants import BINS, FRAME, HOP
+
+BLOCK = HOP
+LINES = BINS + 8  # the bin at 8 kHz, and zeros that fill its vector
+EMPHASIS = 0.9  # learning sees x[n] − 0.9·x[n − 1], or the bass would leak over the treble
+
+
+class Transform(Struct):
+    frame: Floats = array(FRAME)
+    bins: Complexes = array(BINS + 1)
+    axes: Integers = array(1)
+    # Four transforms in one call fill a vector, and cost little more than one.
+    four_frames: Floats = array(4, FRAME)
+    four_bins: Complexes = array(4, BINS + 1)
+
+
+@kernel
+def split(bins: Complexes, spectrum: Floats) -> None:
+    stay_out_of_line()
+    for k in range(BINS + 1):
+        spectrum[0, k], spectrum[1, k] = bins[k].real, bins[k].imag
+
+
+@kernel
+def join(spectrum: Floats, bins: Complexes) -> None:
+    stay_out_of_line()
+    for k in range(BINS + 1):
+        bins[k] = complex(spectrum[0, k], spectrum[1, k])
+
+
+@kernel
+def forward(transform: Transform, frames: Floats, bins: Complexes) -> None:
+    """One transform, or one for each row."""
+    transform.axes[0] = frames.ndim - 1
+    r2c(frames, bins, transform.axes[:], True, np.float64(1), 1)
+
+
+@kernel
+def backward(transform: Transform, bins: Complexes, frames: Floats) -> None:
+    transform.axes[0] = frames.ndim - 1
+    c2r(bins, frames, transform.axes[:], False, np.float64(1) / FRAME, 1)
+
+
+@kernel
+def to_spectrum(transform: Transform, frame: Floats, spectrum: Floats) -> None:
+    stay_out_of_line()
+    forward(transform, frame, transform.bins[:])
+    split(transform.bins[:], spectrum)
+
+
+@kernel
+def to_frame(transform: Transform, spectrum: Floats) -> None:
+    """Into `transform.frame`."""
+    stay_out_of_line()
+    join(spectrum, transform.bins[:])
+    backward(transform, transform.bins[:], transform.frame[:])
+
+
+@kernel
+def add_filtered(signal: Floats, response: Floats, total: Floats) -> None:
+    """total += signal·response, for spectra."""
+    stay_out_of_line()
+    for k in range(LINES):
+        a, b, c, d = signal[0, k], signal[1, k], response[0, k], response[1, k]
+        total[0, k] += a * c - b * d
+        total[1, k] += a * d + b * c
+
+
+@kernel
+def clear(values: Floats) -> None:
+    stay_out_of_line()
+    for n in range(len(values)):
+        values[n] = 0.0
+
+
+@kernel
+def copy(source: Floats, target: Floats) -> None:
+    """As many as `source` has."""
+    stay_out_of_line()
+    for n in range(len(source)):
+        target[n] = source[n]

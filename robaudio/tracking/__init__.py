@@ -1,1 +1,0 @@
-"""Who speaks, when and from where, and whether the microphones work."""
