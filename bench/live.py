@@ -30,7 +30,7 @@ from robaudio.core.settings import Settings
 from robaudio.core.utterances import Utterances
 from robaudio.diagnosis.latency import busy_program
 from robaudio.live.defaults import DEFAULT_BUFFER
-from robaudio.live.realtime.offline import DrivenEngine
+from robaudio.live.realtime.offline import OfflineEngine
 from robaudio.simulation.demo import demo_scene
 
 RAMP_STEP = 2.0**-24  # exact in float32 for 17 minutes; then the ramp starts again
@@ -47,8 +47,8 @@ with sounddevice.InputStream(16000, 160, "microphone", 2, "int16", callback=call
 
 @contextlib.contextmanager
 def through_robaudio(record: Path, buffer: float):
-    wiring = {"output": "loudspeaker", "record": record, "buffer": buffer}
-    with robaudio.listen("microphone", **wiring, suppressor="none", gain=0):
+    routing = {"output": "loudspeaker", "record": record, "buffer": buffer}
+    with robaudio.listen("microphone", **routing, suppressor="none", gain=0):
         yield
 
 
@@ -175,15 +175,15 @@ def drift(options) -> None:
 
 def memory(options) -> None:
     settings = Settings(suppressor=options.suppressor)
-    driven, utterances, heard = DrivenEngine(settings), Utterances(settings), 0
+    offline, utterances, heard = OfflineEngine(settings), Utterances(settings), 0
     scene = demo_scene().mixture
     pieces = scene[: len(scene) // 4096 * 4096].reshape(-1, 4096, 2)
     total, sizes = round(options.days * 86400 * RATE / 4096), []
     for count in range(1, total + 1):
-        driven.capture(pieces[count % len(pieces)], count * 4096 / RATE)
-        driven.hop_loop()
-        driven.adaptation_loop()
-        heard += sum(len(utterances.add(chunk)) for chunk in driven.chunks())
+        offline.capture(pieces[count % len(pieces)], count * 4096 / RATE)
+        offline.hop_loop()
+        offline.adaptation_loop()
+        heard += sum(len(utterances.add(chunk)) for chunk in offline.chunks())
         if count % (total // 24) == 0:
             pages = int(Path("/proc/self/statm").read_text().split()[1])
             sizes.append(pages * resource.getpagesize() / 1e6)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from robaudio.core.settings import Settings
-from robaudio.live.realtime.device_buffer import SharedPort, block_time, exchange
-from robaudio.live.realtime.offline import DrivenEngine
+from robaudio.live.realtime.device_buffer import SharedBuffer, block_time, exchange
+from robaudio.live.realtime.offline import OfflineEngine
 from robaudio.live.realtime.playout import attach
 
 RATE = 16000
@@ -38,8 +38,8 @@ class Devices:
     """The output's clock is `drift` faster than the input's. Callbacks are up to `jitter` late."""
 
     def __init__(self, drift=0.0, jitter=0.01, output_rate=RATE, lane="monitor", **settings):
-        self.driven = DrivenEngine(Settings(**{"suppressor": "none", "gain": 0, **settings}))
-        self.engine, self.output, self.rate = self.driven.engine, SharedPort(), output_rate
+        self.offline = OfflineEngine(Settings(**{"suppressor": "none", "gain": 0, **settings}))
+        self.engine, self.output, self.rate = self.offline.engine, SharedBuffer(), output_rate
         self.output.configure(False, output_rate, 1, block_time())
         rates = (output_rate, RATE) if lane == "reference" else (RATE, output_rate)
         attach(getattr(self.engine, lane), self.output, *rates)
@@ -65,7 +65,7 @@ class Devices:
                     late = self.jitter * self.random.random() ** 3
                     exchange(self.output.address, played[-1], due + late, False)
             if "input" not in stalled:
-                self.driven.capture(np.repeat(heard[:, None], 2, axis=1), now)
+                self.offline.capture(np.repeat(heard[:, None], 2, axis=1), now)
             if "engine" not in stalled:
-                self.driven.hop_loop()
+                self.offline.hop_loop()
         return np.concatenate(played), np.concatenate(times)

@@ -48,10 +48,10 @@ def latency(
     from robaudio.core.constants import RATE
     from robaudio.diagnosis.latency import busy_program, time_hops, time_round_trip
     from robaudio.live.devices.discovery import Device, input_format
-    from robaudio.live.realtime.offline import DrivenEngine
+    from robaudio.live.realtime.offline import OfflineEngine
 
     _, rate, n_channels = input_format(Device("", "", None, [RATE]), settings)
-    idle, loaded = (DrivenEngine(settings, rate, n_channels) for _ in range(2))
+    idle, loaded = (OfflineEngine(settings, rate, n_channels) for _ in range(2))
     with progress_bar() as progress:
         task = progress.add_task("measuring", total=3 if output else 2)
         trip = time_round_trip(device, output, buffer, settings) if output else None

@@ -72,7 +72,7 @@ def live(
     if speaker and not echo_sink:
         raise ValueError("--speaker is for --echo-sink: to hear the cleaned audio, use --output")
     prepare_kernels()
-    wiring = {
+    routing = {
         "output": output,
         "microphone": microphone,
         "record": record,
@@ -88,8 +88,8 @@ def live(
     }
     with (
         on_stop(),
-        contextlib.suppress(KeyboardInterrupt),  # the usual way to end a take
-        robaudio.listen(device, **wiring, **settings.keywords()) as stream,
+        contextlib.suppress(KeyboardInterrupt),  # the usual way to end a recording
+        robaudio.listen(device, **routing, **settings.keywords()) as stream,
     ):
         if not (output or microphone or record or events or stream.statistics().absent):
             say(

@@ -17,11 +17,11 @@ from robaudio.core.constants import RATE
 from robaudio.core.settings import Settings
 from robaudio.dsp.resampling import resample_array
 from robaudio.live.realtime.engine import LONGEST_PROBE
-from robaudio.live.realtime.offline import DrivenEngine
+from robaudio.live.realtime.offline import OfflineEngine
 from robaudio.live.realtime.priority import raise_priority
-from robaudio.live.realtime.system import clock_time, open_bell
-from robaudio.live.routing import Wiring
-from robaudio.live.runtime import Rig
+from robaudio.live.realtime.system import clock_time, open_wakeup
+from robaudio.live.routing import Routing
+from robaudio.live.runtime import Runtime
 from robaudio.live.stream import Stream
 from robaudio.simulation.demo import demo_scene
 
@@ -34,7 +34,7 @@ _SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(ran
 
 @contextlib.contextmanager
 def busy_program(processes: int = 0) -> Iterator[None]:
-    """A hostile host: a thread that holds the GIL and collects all garbage, and spinning others."""
+    """A thread that holds the GIL and collects all garbage, beside `processes` that spin."""
     done = threading.Event()
 
     def churn() -> None:
@@ -60,31 +60,33 @@ def _noisy_speech(rate: int, n_channels: int) -> Floats:
     return resample_array(demo_scene().mixture, RATE, rate)[:, np.arange(n_channels) % 2]
 
 
-def time_hops(driven: DrivenEngine, seconds: float) -> Floats:
+def time_hops(offline: OfflineEngine, seconds: float) -> Floats:
     """The wall-clock seconds of each hop, on the live threads, with input paced as a device's."""
-    engine, port = driven.engine, driven.port
-    audio = _noisy_speech(port.rate, port.n_channels)
-    blocks = audio[: len(audio) // port.block * port.block].reshape(-1, *port.blocks.shape[1:])
-    driven.hop_loop()  # these three compile now
-    driven.adaptation_loop()
-    driven.capture(blocks[0], clock_time())
-    open_bell(engine.bell, driven)
-    port.state.rope, engine.running = engine.bell.rope, 1
+    engine, device_buffer = offline.engine, offline.device_buffer
+    audio = _noisy_speech(device_buffer.rate, device_buffer.n_channels)
+    blocks = audio[: len(audio) // device_buffer.block * device_buffer.block].reshape(
+        -1, *device_buffer.blocks.shape[1:]
+    )
+    offline.hop_loop()  # these three compile now
+    offline.adaptation_loop()
+    offline.capture(blocks[0], clock_time())
+    open_wakeup(engine.wakeup, offline)
+    device_buffer.state.wakeup_fd, engine.running = engine.wakeup.write_end, 1
 
     def hop_loop() -> None:
         raise_priority(real_time=True)
-        driven.hop_loop()
+        offline.hop_loop()
 
-    threads = [threading.Thread(target=loop) for loop in (hop_loop, driven.adaptation_loop)]
+    threads = [threading.Thread(target=loop) for loop in (hop_loop, offline.adaptation_loop)]
     try:
         for thread in threads:
             thread.start()
-        start, period, sent = clock_time(), port.block / port.rate, 0
+        start, period, sent = clock_time(), device_buffer.block / device_buffer.rate, 0
         while sent * period < seconds:
             time.sleep(max(start + (sent + 1) * period - clock_time(), 0))
             due = max(int((clock_time() - start) / period), sent + 1)
-            audio = blocks[np.arange(sent, due) % len(blocks)].reshape(-1, port.n_channels)
-            driven.capture(audio, clock_time())
+            audio = blocks[np.arange(sent, due) % len(blocks)].reshape(-1, device_buffer.n_channels)
+            offline.capture(audio, clock_time())
             sent = due
     finally:
         engine.running = 0
@@ -120,11 +122,11 @@ def time_round_trip(
     probe[_PROBE_START : _PROBE_START + _PROBE_LENGTH] = PROBE_LEVEL * noise
     longest = 0.6 + 2 * buffer  # s of round trip
     duration = (_PROBE_START + _PROBE_LENGTH) / RATE + longest
-    wiring = Wiring(device, output, duration=duration, buffer=buffer, wait=0, force=True)
-    if wiring.output_path:
+    routing = Routing(device, output, duration=duration, buffer=buffer, wait=0, force=True)
+    if routing.output_path:
         raise ValueError(f"the round trip needs an output device, and {output} is a file")
-    rig = Rig(wiring, settings, probe)
-    with Stream(rig) as stream:
+    runtime = Runtime(routing, settings, probe)
+    with Stream(runtime) as stream:
         runs = list(stream.raw())
         glitches = stream.statistics()
     if glitches.lost or glitches.dropped > 0.05:
@@ -143,5 +145,5 @@ def time_round_trip(
         )
     total = int(correlation.argmax()) / RATE
     return RoundTrip(
-        total, stream.latency, float(rig.engine.margin), correlation / correlation.max()
+        total, stream.latency, float(runtime.engine.margin), correlation / correlation.max()
     )

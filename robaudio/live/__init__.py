@@ -1,4 +1,4 @@
-"""Live audio: devices, the threads that must keep time, recovery, and takes.
+"""Live audio: devices, the threads that must keep time, recovery, and recordings.
 
 Importing this package loads neither numba nor PortAudio; each device's process imports it too.
 """
@@ -16,17 +16,17 @@ def listen(device: str | None = None, **keywords: Any) -> "Stream":
             for utterance in stream.utterances():
                 recognise(utterance.pcm16)
 
-    Keywords are those of `Settings` and of `live.wiring.Wiring`. Nothing is played or stored
+    Keywords are those of `Settings` and of `live.routing.Routing`. Nothing is played or stored
     unless one of the latter asks for it. A device that is missing at the start gives a `device`
     event, and OSError if it has not appeared within `wait` seconds or by `close`.
     """
     import dataclasses
 
     from robaudio.core.settings import Settings
-    from robaudio.live.routing import Wiring
-    from robaudio.live.runtime import Rig
+    from robaudio.live.routing import Routing
+    from robaudio.live.runtime import Runtime
     from robaudio.live.stream import Stream
 
-    names = keywords.keys() & {field.name for field in dataclasses.fields(Wiring)}
-    wiring = Wiring(device, **{name: keywords.pop(name) for name in names})
-    return Stream(Rig(wiring, Settings(**keywords)))
+    names = keywords.keys() & {field.name for field in dataclasses.fields(Routing)}
+    routing = Routing(device, **{name: keywords.pop(name) for name in names})
+    return Stream(Runtime(routing, Settings(**keywords)))

@@ -11,8 +11,8 @@ from robaudio.compiled.structs import Floats
 from robaudio.core.settings import Settings
 from robaudio.live.defaults import DEFAULT_BUFFER
 from robaudio.live.devices.discovery import Device, input_format
-from robaudio.live.devices.supervisor import Link
-from robaudio.live.realtime.device_buffer import SharedPort, block_time
+from robaudio.live.devices.supervisor import Supervisor
+from robaudio.live.realtime.device_buffer import SharedBuffer, block_time
 from robaudio.live.realtime.ring import Cursor
 
 _LONGEST = 600  # s
@@ -36,33 +36,45 @@ def capture_raw(
     """Listen for `seconds`. A missing, frozen or busy device raises OSError, with the remedy."""
     if not 0 < seconds <= _LONGEST:
         raise ValueError(f"the time to listen must be above 0 and at most {_LONGEST} seconds")
-    link, found = Link("input", device, wait=0, buffer=DEFAULT_BUFFER), []
+    supervisor, found = Supervisor("input", device, wait=0, buffer=DEFAULT_BUFFER), []
 
-    def prepare(device: Device, port: SharedPort) -> None:
+    def prepare(device: Device, device_buffer: SharedBuffer) -> None:
         chosen, rate, n_channels = input_format(device, settings)
         found.append((device.model, chosen))
-        port.configure(True, rate, n_channels, block_time())
+        device_buffer.configure(True, rate, n_channels, block_time())
 
-    def report(_: Link, state: str, message: str) -> None:
+    def report(_: Supervisor, state: str, message: str) -> None:
         if state == "lost":
-            raise OSError(f"{found[0][0]} stopped after {link.port.position:.1f} s: replug it")
+            raise OSError(
+                f"{found[0][0]} stopped after {supervisor.device_buffer.position:.1f} s: replug it"
+            )
 
-    port, pieces = link.port, list[Floats]()
+    device_buffer, pieces = supervisor.device_buffer, list[Floats]()
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        attendant = pool.submit(link.attend, prepare, report)
+        attendant = pool.submit(supervisor.attend, prepare, report)
         try:
-            while not link.tried.wait(0.05):
+            while not supervisor.tried.wait(0.05):
                 if attendant.done():
                     attendant.result()
             if on_start:
                 on_start()
-            cursor, wanted = Cursor(port.state.ring, port.blocks), round(seconds * port.rate)
+            cursor, wanted = (
+                Cursor(device_buffer.state.ring, device_buffer.blocks),
+                round(seconds * device_buffer.rate),
+            )
             while sum(map(len, pieces)) < wanted:
                 time.sleep(0.05)
                 if attendant.done():
                     attendant.result()
-                pieces += [blocks.reshape(-1, port.n_channels) for _, blocks in cursor.take()]
+                pieces += [
+                    blocks.reshape(-1, device_buffer.n_channels) for _, blocks in cursor.take()
+                ]
         finally:
-            link.close()
+            supervisor.close()
     audio = np.concatenate(pieces)[:wanted]
-    return RawCapture(audio, port.rate, *found[0], lost=int(port.state.lost) / port.rate)
+    return RawCapture(
+        audio,
+        device_buffer.rate,
+        *found[0],
+        lost=int(device_buffer.state.lost) / device_buffer.rate,
+    )

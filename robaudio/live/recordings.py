@@ -83,7 +83,7 @@ def write_speech(chunks: Iterable[Chunk], path: Path, force: bool) -> None:
     with contextlib.ExitStack() as stack:
         for chunk in chunks:
             with forgiving:
-                if not file and len(chunk.hops):  # a device that never came must cost no old take
+                if not file and len(chunk.hops):  # a device that never came must cost no old file
                     file = _open_wav(path, RATE, 1, np.int16, force, _ANYONE)
                     stack.callback(file.close)
                 if file:

@@ -16,7 +16,7 @@ Place = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Wiring:
+class Routing:
     """The keywords of `listen` that are not settings.
 
     Attributes:
@@ -70,14 +70,18 @@ class Wiring:
 
     def _check_files(self) -> None:
         record = None if self.record is None else Path(self.record)
-        takes = [path for path in (self.output_path, not self.records_to_folder and record) if path]
-        for take in takes:
-            if take.suffix.lower() != ".wav" and (take == record or not is_stream(take)):
+        recordings = [
+            path for path in (self.output_path, not self.records_to_folder and record) if path
+        ]
+        for recording in recordings:
+            if recording.suffix.lower() != ".wav" and (
+                recording == record or not is_stream(recording)
+            ):
                 raise ValueError(
-                    f"{take} must end in .wav, the one format that stays playable whatever happens"
-                    + ("; end a new folder's name with /" if take == record else "")
+                    f"{recording} must end in .wav, the format that stays playable whatever happens"
+                    + ("; end a new folder's name with /" if recording == record else "")
                 )
-        files = [*takes, *([Path(self.events)] if self.events else [])]
+        files = [*recordings, *([Path(self.events)] if self.events else [])]
         check_outputs(files, (), self.force)
         folders = [path.parent for path in files if not is_stream(path)]
         for folder in [*folders, *([record] if record and self.records_to_folder else [])]:

@@ -15,15 +15,15 @@ from robaudio.core.constants import RATE
 from robaudio.core.settings import Settings
 from robaudio.live.devices import sound_server
 from robaudio.live.devices.discovery import Device, input_format
-from robaudio.live.devices.supervisor import Link, Prepare
-from robaudio.live.realtime.device_buffer import SharedPort, block_time, callback_code
+from robaudio.live.devices.supervisor import Prepare, Supervisor
+from robaudio.live.realtime.device_buffer import SharedBuffer, block_time, callback_code
 from robaudio.live.realtime.engine import adaptation_loop, attach_input, hop_loop, new_engine
 from robaudio.live.realtime.playout import Playout, attach
 from robaudio.live.realtime.priority import raise_priority
 from robaudio.live.realtime.reader import Journal, gap_event
-from robaudio.live.realtime.system import await_bell_at, clock_time, open_bell
+from robaudio.live.realtime.system import await_wakeup_at, clock_time, open_wakeup
 from robaudio.live.realtime.voice import Voice
-from robaudio.live.routing import Wiring
+from robaudio.live.routing import Routing
 from robaudio.pipeline.chain import Chain, hop_of, new_chain, steer
 
 POLL = 0.05  # s, for threads that are in no hurry
@@ -41,25 +41,25 @@ def join_all(threads: list[threading.Thread], timeout: float) -> bool:
     return not any(thread.is_alive() for thread in threads)
 
 
-class Rig:
+class Runtime:
     """Runs from `start` until `stopping` is set, a thread fails, or the duration is over."""
 
-    def __init__(self, wiring: Wiring, settings: Settings, probe: Floats | None = None) -> None:
-        self.wiring, self.settings, self._direction = wiring, settings, settings.direction
+    def __init__(self, routing: Routing, settings: Settings, probe: Floats | None = None) -> None:
+        self.routing, self.settings, self._direction = routing, settings, settings.direction
         self.hop = hop_of(settings)
         self.period = block_time(self.hop)
-        self.engine = new_engine(self.hop, wiring.buffer, probe)
-        for bell in (self.engine.bell, *self.engine.listeners):
-            open_bell(bell, self)
+        self.engine = new_engine(self.hop, routing.buffer, probe)
+        for wakeup in (self.engine.wakeup, *self.engine.listeners):
+            open_wakeup(wakeup, self)
         self.journal = Journal()
-        self.input = Link("input", wiring.device, wiring.wait, wiring.buffer)
-        self.links: list[Link] = []
+        self.input = Supervisor("input", routing.device, routing.wait, routing.buffer)
+        self.supervisors: list[Supervisor] = []
         self.chain: Chain | None = None
         self.voice: Voice | None = None
         self.errors: list[BaseException] = []
         self.stopping, self.ended = threading.Event(), threading.Event()
         self.silent_until = 0.0  # the stream's last moment, if its input was away by then
-        self._speaker: Link | None = None
+        self._speaker: Supervisor | None = None
         self._threads: list[threading.Thread] = []
         self._compiled = threading.Event()
         self._preparing, self._opening_speaker = threading.Lock(), threading.Lock()
@@ -70,13 +70,13 @@ class Rig:
     def start(self) -> None:
         """Returns when each device is running or known to be missing."""
         try:
-            self._link_devices()
+            self._open_devices()
             # The devices are being looked for, but none is started until the kernels are ready.
             callback_code()
             address = address_of(self.engine)
             for loop in (hop_loop, adaptation_loop):
                 loop(address)
-            await_bell_at(address_of(self.engine.bell), 0)
+            await_wakeup_at(address_of(self.engine.wakeup), 0)
             store_shared(self.engine, "running", 1)
             self._threads.append(self.spawn(self._run_hop_loop))
             self._threads.append(self.spawn(functools.partial(adaptation_loop, address)))
@@ -86,12 +86,12 @@ class Rig:
         self._compiled.set()
         try:
             # Ours come last, or the server might take them for the defaults that others open.
-            if all(map(self._await_attempt, self.links)):
-                self._link_server_devices()
+            if all(map(self._await_attempt, self.supervisors)):
+                self._open_server_devices()
         finally:
             self.spawn(self._oversee)
-        for link in self.links:
-            self._await_attempt(link)
+        for supervisor in self.supervisors:
+            self._await_attempt(supervisor)
 
     def spawn(self, task: Callable[[], object]) -> threading.Thread:
         """Run a task on a thread. If it fails, the stream ends with its error."""
@@ -113,10 +113,12 @@ class Rig:
 
     @property
     def time(self) -> float:
-        link, state = self.input, self.input.port.state
+        supervisor, state = self.input, self.input.device_buffer.state
         if not state.moved:
-            return 0.0 if link.absent_since is None else clock_time() - link.absent_since
-        return link.port.position + clock_time() - float(state.last_call)
+            return (
+                0.0 if supervisor.absent_since is None else clock_time() - supervisor.absent_since
+            )
+        return supervisor.device_buffer.position + clock_time() - float(state.last_call)
 
     @property
     def dropped(self) -> float:
@@ -133,105 +135,112 @@ class Rig:
         """The running loudspeaker's queue. The default loudspeaker is opened on first use."""
         with self._opening_speaker:
             if not self._speaker and not self.stopping.is_set():
-                self._speaker = self._link("output", None, self._prepare_speaker, math.inf)
+                self._speaker = self._open("output", None, self._prepare_speaker, math.inf)
         if not self._speaker or not self._await_attempt(self._speaker):
             raise ValueError("the stream has ended: nothing can be played on it")
         if not self._speaker.connected or not self.voice:
             raise OSError(str(self._speaker.never_found or "the loudspeaker is gone: replug it"))
         return self.voice
 
-    def _await_attempt(self, link: Link) -> bool:
-        while not link.tried.wait(POLL) and not self.stopping.is_set():
+    def _await_attempt(self, supervisor: Supervisor) -> bool:
+        while not supervisor.tried.wait(POLL) and not self.stopping.is_set():
             pass
         return not self.stopping.is_set()
 
-    def _link_devices(self) -> None:
-        wiring, engine = self.wiring, self.engine
-        if wiring.microphone or wiring.echo_sink:
+    def _open_devices(self) -> None:
+        routing, engine = self.routing, self.engine
+        if routing.microphone or routing.echo_sink:
             sound_server.remove_leftovers()
             self._homes = {kind: sound_server.default_device(kind) for kind in ("input", "output")}
         self._attend(self.input, self._prepare_input)
-        if wiring.output is not None and not wiring.output_path:
-            self._link_outlet(str(wiring.output), engine.monitor)
-        if wiring.speaker or wiring.echo_sink:
-            self._speaker = self._link("output", wiring.speaker, self._prepare_speaker, wiring.wait)
+        if routing.output is not None and not routing.output_path:
+            self._open_outlet(str(routing.output), engine.monitor)
+        if routing.speaker or routing.echo_sink:
+            self._speaker = self._open(
+                "output", routing.speaker, self._prepare_speaker, routing.wait
+            )
 
-    def _link_server_devices(self) -> None:
-        wiring = self.wiring
-        if wiring.microphone:
+    def _open_server_devices(self) -> None:
+        routing = self.routing
+        if routing.microphone:
             feed = self._server_modules.enter_context(sound_server.microphone(RATE))
-            self._link_outlet(feed, self.engine.microphone)
-        if wiring.echo_sink:
+            self._open_outlet(feed, self.engine.microphone)
+        if routing.echo_sink:
             sink = self._server_modules.enter_context(sound_server.echo_sink())
-            self._link("input", sink, self._prepare_sink, wiring.wait)
+            self._open("input", sink, self._prepare_sink, routing.wait)
 
-    def _link(self, kind: str, name: str | None, prepare: Prepare, wait: float) -> Link:
-        link = Link(kind, name, wait, self.wiring.buffer)
-        self._attend(link, prepare)
-        return link
+    def _open(self, kind: str, name: str | None, prepare: Prepare, wait: float) -> Supervisor:
+        supervisor = Supervisor(kind, name, wait, self.routing.buffer)
+        self._attend(supervisor, prepare)
+        return supervisor
 
-    def _attend(self, link: Link, prepare: Prepare) -> None:
-        def prepare_in_turn(device: Device, port: SharedPort) -> None:
+    def _attend(self, supervisor: Supervisor, prepare: Prepare) -> None:
+        def prepare_in_turn(device: Device, device_buffer: SharedBuffer) -> None:
             self._compiled.wait()
             with self._preparing:
                 if not self.stopping.is_set():
-                    prepare(device, port)
+                    prepare(device, device_buffer)
 
-        if link.kind == "input":
-            link.port.state.rope = self.engine.bell.rope
-        if not (link.name or "").startswith(sound_server.PREFIX + sound_server.MICROPHONE):
-            link.home = self._homes.get(link.kind)
-        self.links.append(link)
-        self._threads.append(self.spawn(lambda: link.attend(prepare_in_turn, self._report)))
+        if supervisor.kind == "input":
+            supervisor.device_buffer.state.wakeup_fd = self.engine.wakeup.write_end
+        if not (supervisor.name or "").startswith(sound_server.PREFIX + sound_server.MICROPHONE):
+            supervisor.home = self._homes.get(supervisor.kind)
+        self.supervisors.append(supervisor)
+        self._threads.append(self.spawn(lambda: supervisor.attend(prepare_in_turn, self._report)))
 
-    def _prepare_input(self, device: Device, port: SharedPort) -> None:
+    def _prepare_input(self, device: Device, device_buffer: SharedBuffer) -> None:
         self.settings, rate, n_channels = input_format(
-            device, self.settings, self.wiring.input_rate, self.wiring.input_channels
+            device, self.settings, self.routing.input_rate, self.routing.input_channels
         )
         self.chain = new_chain(self.settings, rate, n_channels, live=True)
         self.steer(self._direction)
-        port.configure(True, rate, n_channels, self.period)
-        attach_input(self.engine, port, self.chain)
+        device_buffer.configure(True, rate, n_channels, self.period)
+        attach_input(self.engine, device_buffer, self.chain)
         self._attach_reference()
 
-    def _configure_output(self, device: Device, port: SharedPort, rate: int) -> None:
+    def _configure_output(self, device: Device, device_buffer: SharedBuffer, rate: int) -> None:
         rate = rate if rate in device.rates else device.rates[0]
-        port.configure(False, rate, min(device.n_channels or 1, 2), self.period)
+        device_buffer.configure(False, rate, min(device.n_channels or 1, 2), self.period)
 
-    def _link_outlet(self, name: str, playout: Playout) -> None:
-        def prepare(device: Device, port: SharedPort) -> None:
-            self._configure_output(device, port, RATE)
-            attach(playout, port, RATE, port.rate)
+    def _open_outlet(self, name: str, playout: Playout) -> None:
+        def prepare(device: Device, device_buffer: SharedBuffer) -> None:
+            self._configure_output(device, device_buffer, RATE)
+            attach(playout, device_buffer, RATE, device_buffer.rate)
 
-        self._link("output", name, prepare, self.wiring.wait)
+        self._open("output", name, prepare, self.routing.wait)
 
-    def _prepare_speaker(self, device: Device, port: SharedPort) -> None:
-        self._configure_output(device, port, sound_server.ECHO_SINK_RATE)
-        attach(self.engine.relay, port, sound_server.ECHO_SINK_RATE, port.rate)
-        self.voice = Voice(port)
+    def _prepare_speaker(self, device: Device, device_buffer: SharedBuffer) -> None:
+        self._configure_output(device, device_buffer, sound_server.ECHO_SINK_RATE)
+        attach(self.engine.relay, device_buffer, sound_server.ECHO_SINK_RATE, device_buffer.rate)
+        self.voice = Voice(device_buffer)
         self._attach_reference()
 
-    def _prepare_sink(self, _: Device, port: SharedPort) -> None:
-        port.configure(True, sound_server.ECHO_SINK_RATE, 1, self.period)
-        store_shared(self.engine, "sink", port.address)
+    def _prepare_sink(self, _: Device, device_buffer: SharedBuffer) -> None:
+        device_buffer.configure(True, sound_server.ECHO_SINK_RATE, 1, self.period)
+        store_shared(self.engine, "sink", device_buffer.address)
 
     def _attach_reference(self) -> None:
         """Once both ends are known, unless one of the device's own channels is the reference."""
         if self.voice and self.chain is not None and self.chain.echo_channel < 0:
-            port = self.voice.port
-            attach(self.engine.reference, port, port.rate, self.input.port.rate)
+            device_buffer = self.voice.device_buffer
+            attach(
+                self.engine.reference,
+                device_buffer,
+                device_buffer.rate,
+                self.input.device_buffer.rate,
+            )
 
-    def _report(self, link: Link, state: str, message: str) -> None:
-        event = {"type": "device", "state": state, "kind": link.kind, "message": message}
+    def _report(self, supervisor: Supervisor, state: str, message: str) -> None:
+        event = {"type": "device", "state": state, "kind": supervisor.kind, "message": message}
         self.journal.add({"time": round(self.time, 6), **event})
-        if link is self._speaker and self.voice and state == "lost":
+        if supervisor is self._speaker and self.voice and state == "lost":
             self.voice.stop()  # or it would finish the sentence when it returns
-        if state != "missing" or math.isinf(self.wiring.wait):  # else an error is soon to follow
+        if state != "missing" or math.isinf(self.routing.wait):  # else an error is soon to follow
             _log.warning(message)
 
     def _oversee(self) -> None:
         """Tell what the kernels cannot, and take the stream down when its time has come."""
-        engine, last = self.engine, (self.wiring.duration or math.inf) + 0.1
+        engine, last = self.engine, (self.routing.duration or math.inf) + 0.1
         microphones, howling, dropped = BOTH, False, 0.0
         try:
             while not self.stopping.wait(POLL) and self.time < last:
@@ -260,14 +269,20 @@ class Rig:
         self.stopping.set()
         self.silent_until = 0.0 if self.input.connected else self.time
         with self._opening_speaker:
-            for link in self.links:
-                link.close()
+            for supervisor in self.supervisors:
+                supervisor.close()
         if self.voice:
             self.voice.stop()
         self.engine.running = 0
         self._compiled.set()
         join_all(self._threads, GOODBYE)
         self._server_modules.close()
-        asked_for = (link for link in self.links if link is not self._speaker or link.name)
-        self.errors += [link.never_found for link in asked_for if link.never_found]
+        asked_for = (
+            supervisor
+            for supervisor in self.supervisors
+            if supervisor is not self._speaker or supervisor.name
+        )
+        self.errors += [
+            supervisor.never_found for supervisor in asked_for if supervisor.never_found
+        ]
         self.ended.set()

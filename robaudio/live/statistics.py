@@ -9,7 +9,7 @@ from robaudio.compiled.atomics import load_shared
 from robaudio.core.chunks import MICROPHONE_STATES
 from robaudio.core.constants import RATE
 from robaudio.live.realtime.ring import MOST_SLOTS
-from robaudio.live.runtime import Rig
+from robaudio.live.runtime import Runtime
 
 _LEVEL_TIME = 0.1  # s
 _QUIETEST = 1e-12  # -120 dBFS
@@ -38,35 +38,43 @@ def _decibels(samples: np.ndarray) -> float:
     return 10 * math.log10(np.mean(np.square(np.nan_to_num(samples), dtype=float)) + _QUIETEST)
 
 
-def measure(rig: Rig) -> Statistics:
-    engine, port = rig.engine, rig.input.port
-    absent = tuple(link.name or f"default {link.kind}" for link in rig.links if not link.connected)
-    count = load_shared(engine.ring, "count")
-    if not count or rig.chain is None:
-        return Statistics(rig.time, absent)
-    last_second = np.arange(max(count - RATE // rig.hop, 0), count) % MOST_SLOTS
-    hops = np.asarray(engine.hops)[last_second[-round(_LEVEL_TIME * RATE / rig.hop) :]]
-    received = load_shared(port.state.ring, "count")
-    recent = np.arange(received - round(_LEVEL_TIME / rig.period), received) % len(port.blocks)
-    pair = rig.chain.resampler.channels[: min(rig.chain.resampler.lanes, 2)]
-    state, reason = MICROPHONE_STATES[hops[-1]["microphones"]]
-    backlog = max(received - engine.blocks_read, 0) * rig.period
-    onward = (
-        engine.margin + rig.wiring.buffer if engine.monitor.port or engine.microphone.port else 0
+def measure(runtime: Runtime) -> Statistics:
+    engine, device_buffer = runtime.engine, runtime.input.device_buffer
+    absent = tuple(
+        supervisor.name or f"default {supervisor.kind}"
+        for supervisor in runtime.supervisors
+        if not supervisor.connected
     )
-    heard = count * rig.hop / RATE
+    count = load_shared(engine.ring, "count")
+    if not count or runtime.chain is None:
+        return Statistics(runtime.time, absent)
+    last_second = np.arange(max(count - RATE // runtime.hop, 0), count) % MOST_SLOTS
+    hops = np.asarray(engine.hops)[last_second[-round(_LEVEL_TIME * RATE / runtime.hop) :]]
+    received = load_shared(device_buffer.state.ring, "count")
+    recent = np.arange(received - round(_LEVEL_TIME / runtime.period), received) % len(
+        device_buffer.blocks
+    )
+    pair = runtime.chain.resampler.channels[: min(runtime.chain.resampler.lanes, 2)]
+    state, reason = MICROPHONE_STATES[hops[-1]["microphones"]]
+    backlog = max(received - engine.blocks_read, 0) * runtime.period
+    onward = (
+        engine.margin + runtime.routing.buffer
+        if engine.monitor.device_buffer or engine.microphone.device_buffer
+        else 0
+    )
+    heard = count * runtime.hop / RATE
     return Statistics(
-        time=rig.time,
+        time=runtime.time,
         absent=absent,
-        levels=tuple(_decibels(port.blocks[recent, :, channel]) for channel in pair),
-        output_level=_decibels(hops["speech"][:, : rig.hop]),
+        levels=tuple(_decibels(device_buffer.blocks[recent, :, channel]) for channel in pair),
+        output_level=_decibels(hops["speech"][:, : runtime.hop]),
         gain=float(hops[-1]["gain_db"]),
         volume=20 * math.log10(engine.guard.volume),
         speech_probability=float(hops["speech_probability"].max()),
         azimuth=float(hops[-1]["azimuth"]),
         microphones=state if state == "ok" else reason,
-        delay=float(rig.chain.latency + max(backlog, onward)),
-        load=float(engine.costs[last_second].mean() * RATE / rig.hop + engine.adapting / heard),
-        lost=int(port.state.lost + engine.missed) / port.rate,
-        dropped=rig.dropped,
+        delay=float(runtime.chain.latency + max(backlog, onward)),
+        load=float(engine.costs[last_second].mean() * RATE / runtime.hop + engine.adapting / heard),
+        lost=int(device_buffer.state.lost + engine.missed) / device_buffer.rate,
+        dropped=runtime.dropped,
     )

@@ -23,8 +23,8 @@ from robaudio.frontend import as_float32
 from robaudio.live import recordings
 from robaudio.live.realtime.reader import Reader
 from robaudio.live.realtime.ring import Cursor
-from robaudio.live.realtime.system import Bell, await_bell_at
-from robaudio.live.runtime import GOODBYE, POLL, Rig, join_all
+from robaudio.live.realtime.system import Wakeup, await_wakeup_at
+from robaudio.live.runtime import GOODBYE, POLL, Runtime, join_all
 from robaudio.live.statistics import Statistics, measure
 
 
@@ -41,40 +41,42 @@ class Stream:
         start_time: the Unix time of the stream's time zero.
     """
 
-    def __init__(self, rig: Rig) -> None:
-        self._rig, self.hop, self._raised = rig, rig.hop, False
-        self._chunks = _Chunks(rig, rig.engine.listeners[0])
-        self._utterances, self._heard = Utterances(rig.settings), collections.deque[Utterance]()
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self.hop, self._raised = runtime, runtime.hop, False
+        self._chunks = _Chunks(runtime, runtime.engine.listeners[0])
+        self._utterances, self._heard = Utterances(runtime.settings), collections.deque[Utterance]()
         self._writers: list[threading.Thread] = []
         atexit.register(self._shut_down)
         try:
-            rig.start()
-            if rig.errors:
+            runtime.start()
+            if runtime.errors:
                 self.close()
         except BaseException:
             self._shut_down()
             raise
         self.start_time = self.unix_time(0.0)
-        wiring, path = rig.wiring, rig.wiring.output_path
+        routing, path = runtime.routing, runtime.routing.output_path
         if path:
-            chunks = _Chunks(rig, rig.engine.listeners[1] if is_stream(path) else None)
+            chunks = _Chunks(runtime, runtime.engine.listeners[1] if is_stream(path) else None)
             self._writers.append(
-                rig.spawn(lambda: recordings.write_speech(chunks, path, wiring.force))
+                runtime.spawn(lambda: recordings.write_speech(chunks, path, routing.force))
             )
-        if wiring.events:
-            task = functools.partial(recordings.write_events, _Chunks(rig), Path(wiring.events))
-            self._writers.append(rig.spawn(lambda: task(wiring.force)))
-        if wiring.record:
-            self._writers.append(rig.spawn(self._record))
+        if routing.events:
+            task = functools.partial(
+                recordings.write_events, _Chunks(runtime), Path(routing.events)
+            )
+            self._writers.append(runtime.spawn(lambda: task(routing.force)))
+        if routing.record:
+            self._writers.append(runtime.spawn(self._record))
 
     def _record(self) -> None:
-        wiring, runs = self._rig.wiring, self.raw()
-        if wiring.record and (first := next(runs, None)):
-            runs, path = itertools.chain([first], runs), Path(wiring.record)
-            if wiring.records_to_folder:
+        routing, runs = self._runtime.routing, self.raw()
+        if routing.record and (first := next(runs, None)):
+            runs, path = itertools.chain([first], runs), Path(routing.record)
+            if routing.records_to_folder:
                 recordings.write_raw_folder(runs, self.rate, path, self.start_time)
             else:
-                recordings.write_raw(runs, self.rate, path, wiring.force)
+                recordings.write_raw(runs, self.rate, path, routing.force)
 
     def __iter__(self) -> Iterator[Chunk]:
         return self
@@ -102,37 +104,44 @@ class Stream:
                 return
             if len(chunk.hops):
                 self._heard += self._utterances.add(chunk)
-            elif not self._rig.input.connected:  # no pause will come to close it
+            elif not self._runtime.input.connected:  # no pause will come to close it
                 self._heard += self._utterances.flush()
 
     def raw(self) -> Iterator[tuple[int, Floats]]:
         """The device's own audio from the start, as runs of (first frame, (frames, channels))."""
-        rig, port = self._rig, self._rig.input.port
-        while not load_shared(rig.engine, "input"):
-            if rig.ended.wait(POLL):
+        runtime, device_buffer = self._runtime, self._runtime.input.device_buffer
+        while not load_shared(runtime.engine, "input"):
+            if runtime.ended.wait(POLL):
                 return
-        cursor, ended = Cursor(port.state.ring, port.blocks), False
-        last = round(rig.wiring.duration * port.rate) if rig.wiring.duration else 1 << 62
+        cursor, ended = Cursor(device_buffer.state.ring, device_buffer.blocks), False
+        last = (
+            round(runtime.routing.duration * device_buffer.rate)
+            if runtime.routing.duration
+            else 1 << 62
+        )
         while not ended:
-            ended = rig.ended.wait(POLL)
+            ended = runtime.ended.wait(POLL)
             for start, blocks in cursor.take():
                 if start < last:
-                    yield start, blocks.reshape(-1, port.n_channels)[: last - start]
-        if rig.silent_until and port.state.moved:
-            yield min(round(rig.silent_until * port.rate), last), port.blocks[0, :0]
+                    yield start, blocks.reshape(-1, device_buffer.n_channels)[: last - start]
+        if runtime.silent_until and device_buffer.state.moved:
+            yield (
+                min(round(runtime.silent_until * device_buffer.rate), last),
+                device_buffer.blocks[0, :0],
+            )
 
     def steer(self, azimuth: float | None) -> None:
         """Listen toward an azimuth in degrees and turn other voices down; None resumes tracking."""
-        self._rig.steer(azimuth)
+        self._runtime.steer(azimuth)
 
     @property
     def muted(self) -> bool:
         """While set, samples are zeroed as they leave the device, so they reach nothing at all."""
-        return bool(self._rig.input.port.state.muted)
+        return bool(self._runtime.input.device_buffer.state.muted)
 
     @muted.setter
     def muted(self, muted: bool) -> None:
-        self._rig.input.port.state.muted = bool(muted)
+        self._runtime.input.device_buffer.state.muted = bool(muted)
 
     def play(self, audio: ArrayLike, rate: int) -> None:
         """Queue (samples) or (samples, channels) on the loudspeaker, and cancel its echo.
@@ -143,38 +152,40 @@ class Stream:
         samples, rate = as_float32(audio), check_rate(rate)
         if samples.ndim != 1 and not (samples.ndim == 2 and 1 <= samples.shape[1] <= 8):
             raise ValueError(f"audio must be (samples) or (samples, channels), not {samples.shape}")
-        self._rig.speaker_voice().play(samples if samples.ndim == 1 else samples.mean(axis=1), rate)
+        self._runtime.speaker_voice().play(
+            samples if samples.ndim == 1 else samples.mean(axis=1), rate
+        )
 
     def stop_playing(self) -> None:
         """Drop all that `play` has queued."""
-        if self._rig.voice:
-            self._rig.voice.stop()
+        if self._runtime.voice:
+            self._runtime.voice.stop()
 
     @property
     def playing(self) -> bool:
         """Whether some of what `play` queued has yet to reach the device."""
-        rig = self._rig
-        return bool(rig.voice and rig.voice.queued and not rig.stopping.is_set())
+        runtime = self._runtime
+        return bool(runtime.voice and runtime.voice.queued and not runtime.stopping.is_set())
 
     @property
     def settings(self) -> Settings:
         """Those in force, with the profile that the device's name suggested."""
-        return self._rig.settings
+        return self._runtime.settings
 
     @property
     def rate(self) -> int:
         """The input device's sample rate; 0 until it is found. Chunks are always at 16 kHz."""
-        return self._rig.input.port.rate
+        return self._runtime.input.device_buffer.rate
 
     @property
     def latency(self) -> float:
         """The chain's own delay in seconds, resampling included; NaN until the input is found."""
-        return math.nan if self._rig.chain is None else float(self._rig.chain.latency)
+        return math.nan if self._runtime.chain is None else float(self._runtime.chain.latency)
 
     @property
     def time(self) -> float:
         """The present, in the stream's seconds. It keeps counting while the input is away."""
-        return self._rig.time
+        return self._runtime.time
 
     def unix_time(self, seconds: float) -> float:
         """A recent stream time as Unix time. Unlike `start_time`, it follows the clocks' drift."""
@@ -182,12 +193,14 @@ class Stream:
 
     def statistics(self) -> Statistics:
         """Levels, gain, delay, load and drops at this moment."""
-        return measure(self._rig)
+        return measure(self._runtime)
 
     def wait(self, timeout: float) -> bool:
         """True once the stream has ended and its files and pipes are written; else False."""
-        rig = self._rig
-        return rig.ended.wait(timeout) and (bool(rig.errors) or join_all(self._writers, timeout))
+        runtime = self._runtime
+        return runtime.ended.wait(timeout) and (
+            bool(runtime.errors) or join_all(self._writers, timeout)
+        )
 
     def close(self) -> None:
         """Release the devices and finish the files. It returns even if a device is frozen."""
@@ -196,14 +209,14 @@ class Stream:
 
     def _shut_down(self) -> None:
         atexit.unregister(self._shut_down)
-        self._rig.stopping.set()
-        self._rig.ended.wait(3 * GOODBYE)
+        self._runtime.stopping.set()
+        self._runtime.ended.wait(3 * GOODBYE)
         join_all(self._writers, GOODBYE)
 
     def _raise_error(self) -> None:
-        if self._rig.errors and not self._raised:
+        if self._runtime.errors and not self._raised:
             self._raised = True
-            raise self._rig.errors[0]
+            raise self._runtime.errors[0]
 
     def __enter__(self) -> "Stream":
         return self
@@ -216,12 +229,12 @@ class Stream:
 
 
 class _Chunks:
-    """A rig's chunks until it ends. Not a generator, which one Ctrl-C would finish for good."""
+    """A runtime's chunks until it ends. Not a generator, which one Ctrl-C would finish for good."""
 
-    def __init__(self, rig: Rig, bell: Bell | None = None) -> None:
-        """With a bell it wakes for each hop; without, it looks now and then."""
-        self._rig, self._bell = rig, 0 if bell is None else address_of(bell)
-        self._reader = Reader(rig.engine, rig.journal, rig.wiring.duration)
+    def __init__(self, runtime: Runtime, wakeup: Wakeup | None = None) -> None:
+        """With a wakeup it wakes for each hop; without, it looks now and then."""
+        self._runtime, self._wakeup = runtime, 0 if wakeup is None else address_of(wakeup)
+        self._reader = Reader(runtime.engine, runtime.journal, runtime.routing.duration)
         self._pending = collections.deque[Chunk]()
         self._finished = False
 
@@ -232,12 +245,12 @@ class _Chunks:
         while not self._pending:
             if self._finished:
                 raise StopIteration
-            if self._bell:
-                await_bell_at(self._bell, round(1000 * POLL))
+            if self._wakeup:
+                await_wakeup_at(self._wakeup, round(1000 * POLL))
             else:
-                self._rig.ended.wait(POLL)
-            self._finished = self._rig.ended.is_set()
+                self._runtime.ended.wait(POLL)
+            self._finished = self._runtime.ended.is_set()
             self._pending += self._reader.take()
-            if self._finished and self._rig.silent_until:
-                self._pending.append(self._reader.finish(self._rig.silent_until))
+            if self._finished and self._runtime.silent_until:
+                self._pending.append(self._reader.finish(self._runtime.silent_until))
         return self._pending.popleft()

@@ -207,9 +207,9 @@ def _analyse(chain: Chain) -> bool:
 def _enhance(chain: Chain) -> float:
     """Fill `chain.speech` and `chain.noise`, and return the probability of speech."""
     # Whatever the hop, statistics move once in 16 ms: on a tick.
-    turn = chain.heard_steps % (HOP // chain.hop)
+    phase = chain.heard_steps % (HOP // chain.hop)
     chain.heard_steps += 1
-    tick, spectra, beam, ica = turn == 0, chain.spectra[:], chain.beam, chain.ica
+    tick, spectra, beam, ica = phase == 0, chain.spectra[:], chain.beam, chain.ica
     if tick and not chain.residual.drowns:  # what is left of an echo says nothing of microphones
         examine(chain.health, spectra)
     equalise(chain.health, spectra)
@@ -232,7 +232,7 @@ def _enhance(chain: Chain) -> float:
         compute_features(
             chain.features, beam, ica, chain.floor, chain.echo_power[:], conditions, tick
         )
-        probability = infer(chain.network, chain.features.inputs[:], turn)
+        probability = infer(chain.network, chain.features.inputs[:], phase)
         apply_filter(chain.network, beam, ica.projected_noise[:], chain.speech[:])
     else:
         if tick:
@@ -253,7 +253,7 @@ def _enhance(chain: Chain) -> float:
     for k in range(BINS):
         removed = beam.toward[k] - chain.speech[k]
         chain.noise[k] = ica.projected_noise[k] if paired else removed
-        removed -= scaled(beam.canceller[k] * beam.null[k], _CANCELLED_SHARE)
+        removed -= scaled(beam.null_weight[k] * beam.null[k], _CANCELLED_SHARE)
         chain.speech[k] += scaled(removed, chain.beam_kept * chain.residual.gains[k])
     return probability
 

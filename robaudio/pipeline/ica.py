@@ -4,7 +4,7 @@ Auxiliary-function ICA (Ono and Miyabe 2010) with the closed-form update for two
 warm-started iteration every quarter of a second. Output 0 is the speech, output 1 the noise.
 
 The hop loop calls `remember` and `estimate_noise`; any thread may call `adapt`. They take turns at
-the job and its result through `Ica.turn`, so neither ever waits for the other.
+the job and its result through `Ica.handover`, so neither ever waits for the other.
 """
 
 import math
@@ -44,7 +44,7 @@ class Ica(Struct):
     terms: Floats = array(_RING_BLOCKS * _BLOCK, 4, BINS)
     block_sums: Floats = array(_RING_BLOCKS, 4, BINS)
     # Handed back and forth.
-    turn: int
+    handover: int
     blocks: int
     steering: Complexes = array(BINS)
     solved: NoiseFilter
@@ -93,14 +93,14 @@ def remember(ica: Ica, spectra: Complexes, beam: Beam) -> None:
             sums[term, k] = kept * sums[term, k] + terms[term, k]
     ica.frames += 1
 
-    if load_acquire(ica, "turn") == _SOLVED:
+    if load_acquire(ica, "handover") == _SOLVED:
         _copy_filter(ica.solved, ica.current)
-        store_release(ica, "turn", _IDLE)
-    if ica.frames % _BLOCK == 0 and load_acquire(ica, "turn") == _IDLE:
+        store_release(ica, "handover", _IDLE)
+    if ica.frames % _BLOCK == 0 and load_acquire(ica, "handover") == _IDLE:
         ica.blocks = ica.frames // _BLOCK
         for k in range(BINS):
             ica.steering[k] = beam.steering[k]
-        store_release(ica, "turn", _POSTED)
+        store_release(ica, "handover", _POSTED)
 
 
 @kernel
@@ -191,7 +191,7 @@ def _update(ica: Ica) -> None:
 @kernel
 def adapt(ica: Ica) -> bool:
     """Run the posted iteration and publish its filter whole; False if none is posted."""
-    if load_acquire(ica, "turn") != _POSTED:
+    if load_acquire(ica, "handover") != _POSTED:
         return False
     first_block = max(0, ica.blocks - _WINDOW_BLOCKS)
     n_frames = (ica.blocks - first_block) * _BLOCK
@@ -200,5 +200,5 @@ def adapt(ica: Ica) -> bool:
     _weigh_frames(ica, first_block * _BLOCK, powers)
     find_swaps(ica.solver, powers, ica.demix[:], ica.steering[:], ica.coherence[:], ica.swaps[:])
     _update(ica)
-    store_release(ica, "turn", _SOLVED)
+    store_release(ica, "handover", _SOLVED)
     return True

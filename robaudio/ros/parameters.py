@@ -7,7 +7,7 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
 from robaudio.core.settings import Settings
-from robaudio.live.routing import Wiring
+from robaudio.live.routing import Routing
 
 DEFAULT_FRAME = "base_link"
 
@@ -42,7 +42,7 @@ def declare_parameters(node: Node) -> tuple[str, dict[str, Any]]:
         if type(value) not in types:
             raise ValueError(f"{name} must be {_TYPE_NAMES[types[0]]}, not {value!r}")
 
-    defaults = {"frame_id": DEFAULT_FRAME, **dataclasses.asdict(Wiring()), **Settings().keywords()}
+    defaults = {"frame_id": DEFAULT_FRAME, **dataclasses.asdict(Routing()), **Settings().keywords()}
     meanings = {name: meaning for name, (_, meaning) in _OWN.items()}
     limits = dict.fromkeys(_OWN, "")
     for field in dataclasses.fields(Settings):

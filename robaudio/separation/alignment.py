@@ -19,8 +19,8 @@ def align(bands: Bands, rows: Matrices) -> Matrices:
     shares = power_shares(bands, rows)
     shares -= shares.mean(2, keepdims=True)
     shares /= np.linalg.norm(shares, axis=2, keepdims=True) + 1e-6
-    for turn in range(_GLOBAL_ROUNDS + _LOCAL_ROUNDS):
-        if turn < _GLOBAL_ROUNDS:
+    for iteration in range(_GLOBAL_ROUNDS + _LOCAL_ROUNDS):
+        if iteration < _GLOBAL_ROUNDS:
             centres = shares[: len(shares) // 2].mean(0)  # speech is clearest under 4 kHz
         else:
             centres = nearby_mean(shares) - shares / (2 * _reach(shares) + 1)

@@ -9,7 +9,7 @@ import numpy as np
 from robaudio.compiled.structs import Doubles
 
 _MOST_SWEEPS = 100
-_SMALLEST_TURN = 1e-6  # radians
+_SMALLEST_ANGLE = 1e-6  # radians
 
 
 def cumulant_tensor(white_chunks: Iterable[Doubles]) -> Doubles:
@@ -35,11 +35,11 @@ def diagonalise_jointly(tensor: Doubles) -> Doubles:
         turned = False
         for p, q in itertools.combinations(range(n), 2):
             on, off = matrices[p, p] - matrices[q, q], 2 * matrices[p, q]
-            turn = math.atan2(2 * on @ off, on @ on - off @ off) / 4
-            if abs(turn) > _SMALLEST_TURN:
+            angle = math.atan2(2 * on @ off, on @ on - off @ off) / 4
+            if abs(angle) > _SMALLEST_ANGLE:
                 turned, plane = True, slice(p, q + 1, q - p)
                 givens = np.array(
-                    [[math.cos(turn), math.sin(turn)], [-math.sin(turn), math.cos(turn)]]
+                    [[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]
                 )
                 rotation[plane] = givens @ rotation[plane]
                 matrices[:, plane] = givens @ matrices[:, plane]

@@ -71,11 +71,11 @@ class Room:
         self, positions: Positions, distance: float, azimuth: float, height: float
     ) -> Doubles:
         size = np.array(self.size)
-        centre, turn = size * self.place, np.exp(-1j * np.radians(self.heading))
+        centre, rotation = size * self.place, np.exp(-1j * np.radians(self.heading))
         flat = np.asarray(positions) @ np.array([1, 1j])
-        flat = (flat - flat.mean()) * turn
+        flat = (flat - flat.mean()) * rotation
         microphones = centre + np.stack([flat.real, flat.imag, 0 * flat.real], axis=1)
-        offset = 1j * distance * np.exp(-1j * np.radians(azimuth)) * turn
+        offset = 1j * distance * np.exp(-1j * np.radians(azimuth)) * rotation
         source = centre + np.array([offset.real, offset.imag, height])
         source = source.clip(_WALL_GAP, size - _WALL_GAP)
 

@@ -8,26 +8,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robaudio.training.examples import Take
+from robaudio.training.examples import Example
 from robaudio.training.sources import Rng
 
 ROWS, FRAMES = 16, 64
-_REUSE = 5  # simulating a take costs about as much as training on it once
-_POOL_TAKES = 400  # about 2.5 GB
+_REUSE = 5  # simulating an example costs about as much as training on it once
+_POOL_EXAMPLES = 400  # about 2.5 GB
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The arrays of `Take`, as (FRAMES, rows, ...) float32."""
+    """The arrays of `Example`, as (FRAMES, rows, ...) float32."""
 
     inputs: Tensor
     spectra: Tensor
     activity: Tensor
-    continues: Tensor  # (rows): 0 where a take begins, and the network's state must be cleared
+    continues: Tensor  # (rows): 0 where an example begins, and the network's state must be cleared
 
 
-def cut(places: Sequence[tuple[Take, int]], device: torch.device) -> Batch:
-    """A batch from each row's take and first frame."""
+def cut(places: Sequence[tuple[Example, int]], device: torch.device) -> Batch:
+    """A batch from each row's example and first frame."""
     inputs, spectra, activity = (
         torch.from_numpy(np.stack([getattr(t, name)[at : at + FRAMES] for t, at in places], axis=1))
         for name in ("inputs", "spectra", "activity")
@@ -39,21 +39,21 @@ def cut(places: Sequence[tuple[Take, int]], device: torch.device) -> Batch:
 class Replay:
     """Draws takes from a pool that `simulate` keeps renewing."""
 
-    def __init__(self, rng: Rng, simulate: Callable[[], Take], device: torch.device) -> None:
+    def __init__(self, rng: Rng, simulate: Callable[[], Example], device: torch.device) -> None:
         self._rng, self._simulate, self._device = rng, simulate, device
-        self._pool = deque((simulate() for _ in range(ROWS)), _POOL_TAKES)
-        self._places = [(take, 0) for take in self._pool]
+        self._pool = deque((simulate() for _ in range(ROWS)), _POOL_EXAMPLES)
+        self._places = [(example, 0) for example in self._pool]
         self._drawn = 0
 
     def next_batch(self) -> Batch:
         batch = cut(self._places, self._device)
         self._places = [
-            (take, at + FRAMES) if at + 2 * FRAMES <= len(take) else (self._draw(), 0)
-            for take, at in self._places
+            (example, at + FRAMES) if at + 2 * FRAMES <= len(example) else (self._draw(), 0)
+            for example, at in self._places
         ]
         return batch
 
-    def _draw(self) -> Take:
+    def _draw(self) -> Example:
         self._drawn += 1
         if self._drawn % (_REUSE if len(self._pool) > 6 * ROWS else 2) == 0:
             self._pool.append(self._simulate())

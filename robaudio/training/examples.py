@@ -1,6 +1,6 @@
 """Run scenes through the product's own chain, and keep what the network saw and had to work with.
 
-The chain runs the latest weights, because the tracker and the canceller listen to the network's
+The chain runs the latest weights, because the tracker and the null_weight listen to the network's
 output: the features then match those of real use, mistakes included.
 """
 
@@ -28,12 +28,12 @@ from robaudio.training.sources import Rng, decibels
 BEAM, NULL, CANCELLED_NOISE, ICA_NOISE, TARGET = range(5)
 _FIRST_BIN_OF_CELL = np.cumsum(BINS_IN_CELL) - BINS_IN_CELL
 _LEVEL = 0.02  # of speech at the microphones
-_LONG_TAKE_SCENES = 6  # over a minute without a reset
+_LONG_EXAMPLE_SCENES = 6  # over a minute without a reset
 _ECHO_SEARCH = 50  # frames in which the robot's voice passes, and nothing tells it from a person's
 
 
 @dataclass(frozen=True)
-class Take:
+class Example:
     """One run of the front end. A cell's spectra are those of one of its bins, drawn each frame."""
 
     inputs: NDArray[np.float16]  # (frames, BANDS, BAND_INPUTS)
@@ -57,7 +57,7 @@ class _Recorder(Struct):
     hop: Hop
     recent_target: Floats = array(FRAME)
     target: Complexes = array(BINS + 1)
-    canceller: Complexes = array(BINS)
+    null_weight: Complexes = array(BINS)
 
 
 @kernel
@@ -66,14 +66,14 @@ def _record(
     recorder: _Recorder,
     audio: tuple[Floats, Floats, Floats],
     bins: Integers,
-    take: tuple[Floats, Floats, Floats],
+    example: tuple[Floats, Floats, Floats],
 ) -> None:
     mixture, reference, target = audio
-    inputs, spectra, activity = take
+    inputs, spectra, activity = example
     beam, projected = chain.beam, chain.ica.projected_noise
     for frame in range(len(inputs)):
-        for k in range(BINS):  # the step refits the canceller after using it
-            recorder.canceller[k] = beam.canceller[k]
+        for k in range(BINS):  # the step refits the null_weight after using it
+            recorder.null_weight[k] = beam.null_weight[k]
         push(chain, mixture, reference, frame * HOP)
         step(chain, recorder.hop)
         adapt(chain)
@@ -86,7 +86,7 @@ def _record(
         for c in range(CELLS):
             k = bins[frame, c]
             wanted = chain.speech[k] if recorder.imitates else recorder.target[k]
-            cancelled = recorder.canceller[k] * beam.null[k]
+            cancelled = recorder.null_weight[k] * beam.null[k]
             values = beam.toward[k], beam.null[k], cancelled, projected[k], wanted
             for n in range(5):
                 spectra[frame, n, 0, c], spectra[frame, n, 1, c] = values[n].real, values[n].imag
@@ -95,20 +95,20 @@ def _record(
 def _training_chain(setup: Setup, weights: Mapping[str, Floats]) -> Chain:
     settings = Settings(spacing=setup.spacing, mode="listen")
     chain = new_chain(settings, RATE, setup.microphones, weights=weights)
-    if setup.low_latency:  # one of the states that take turns: the same window, every 16 ms
+    if setup.low_latency:  # one of the states that example turns: the same window, every 16 ms
         chain.stft.analysis[:] = windows(FRAME, LOW_LATENCY_HOP)[0]
         chain.conditions.low_latency = True
     return chain
 
 
-def random_take(
+def random_example(
     rng: Rng, corpus: Corpus, weights: Mapping[str, Floats], tuning: Tuning | None
-) -> Take:
+) -> Example:
     setup, recorder = random_setup(rng, tuning.spacing if tuning else None), _Recorder()
     if tuning and not setup.own_noise:
         recorder.imitates, weights = True, tuning.original
     chain, mismatch = _training_chain(setup, weights), mismatch_filter(rng)
-    n_scenes, unspoken = (_LONG_TAKE_SCENES, 0.35) if rng.random() < 0.05 else (1, 0.1)
+    n_scenes, unspoken = (_LONG_EXAMPLE_SCENES, 0.35) if rng.random() < 0.05 else (1, 0.1)
     parts = []
     for index in range(n_scenes):
         scene, level = random_scene(rng, corpus, setup, unspoken), _LEVEL * decibels(rng, -6, 6)
@@ -132,7 +132,7 @@ def random_take(
         spectra /= level * math.sqrt(FRAME / 2)
         kept = slice(_ECHO_SEARCH if reference.any() else 0, None)
         parts.append((inputs[kept], spectra[kept], activity[kept]))
-    return Take(*(_to_half(np.concatenate(column)) for column in zip(*parts, strict=True)))
+    return Example(*(_to_half(np.concatenate(column)) for column in zip(*parts, strict=True)))
 
 
 def _to_half(values: np.ndarray) -> NDArray[np.float16]:

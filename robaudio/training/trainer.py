@@ -18,7 +18,7 @@ from robaudio.pipeline.suppression.features import BANDS, FEATURE_VERSION
 from robaudio.pipeline.suppression.weights import load_weights, save_weights
 from robaudio.training.batches import FRAMES, Batch, Replay, cut
 from robaudio.training.corpus import Corpus
-from robaudio.training.examples import Take, Tuning, random_take
+from robaudio.training.examples import Example, Tuning, random_example
 from robaudio.training.loss import losses
 from robaudio.training.model import Model, State
 from robaudio.training.optimiser import Soap
@@ -89,8 +89,8 @@ class Trainer:
             yield scores
         checkpoint_path(self.output).unlink(missing_ok=True)
 
-    def _simulate(self, rng: np.random.Generator, corpus: Corpus) -> Take:
-        return random_take(rng, corpus, self.averaged.export(), self._tuning)
+    def _simulate(self, rng: np.random.Generator, corpus: Corpus) -> Example:
+        return random_example(rng, corpus, self.averaged.export(), self._tuning)
 
     def _step(self, batch: Batch, state: State | None) -> State:
         scores, state = _evaluate(self.model, batch, state)
@@ -117,12 +117,12 @@ class Trainer:
     def _validate(self, corpus: Corpus) -> dict[str, float]:
         """Mean losses on the same held-out scenes each time, with the averaged weights."""
         rng, rows = np.random.default_rng(_VALIDATION_SEED), []
-        takes = [
+        examples = [
             self._simulate(rng, corpus) for _ in range(int(np.clip(8 * self.plan.minutes, 2, 96)))
         ]
         state = None
-        for at in range(0, min(map(len, takes)) - FRAMES + 1, FRAMES):
-            batch = cut([(take, at) for take in takes], self.device)
+        for at in range(0, min(map(len, examples)) - FRAMES + 1, FRAMES):
+            batch = cut([(example, at) for example in examples], self.device)
             scores, state = _evaluate(self.averaged, batch, state)
             rows.append(scores)
         return {name: float(np.mean([row[name].item() for row in rows])) for name in rows[0]}

@@ -6,17 +6,17 @@ from virtual_audio import virtual_audio
 from robaudio.compiled.structs import address_of
 from robaudio.core.settings import Settings
 from robaudio.live.realtime.device_buffer import callback_code
-from robaudio.live.realtime.offline import DrivenEngine
-from robaudio.live.realtime.system import await_bell_at
+from robaudio.live.realtime.offline import OfflineEngine
+from robaudio.live.realtime.system import await_wakeup_at
 
 
 @pytest.fixture(scope="session")
 def compiled():
     """A warm cache, so that no test waits for a compiler in real time."""
-    driven = DrivenEngine(Settings(suppressor="none"))
-    driven.hop_loop()
-    driven.adaptation_loop()
-    await_bell_at(address_of(driven.engine.bell), 0)
+    offline = OfflineEngine(Settings(suppressor="none"))
+    offline.hop_loop()
+    offline.adaptation_loop()
+    await_wakeup_at(address_of(offline.engine.wakeup), 0)
     callback_code()
 
 

@@ -3,25 +3,25 @@ import pytest
 
 from robaudio import enhance, simulation
 from robaudio.core.settings import Settings
-from robaudio.live.realtime.offline import DrivenEngine
+from robaudio.live.realtime.offline import OfflineEngine
 from robaudio.live.realtime.ring import MOST_SLOTS
 
 RATE = 16000
 
 
 def passing(rate=RATE, n_channels=2, **settings):
-    return DrivenEngine(Settings(suppressor="none", gain=0, **settings), rate, n_channels)
+    return OfflineEngine(Settings(suppressor="none", gain=0, **settings), rate, n_channels)
 
 
-def feed(driven, audio, start=0.0, overflowed=False, process=True):
+def feed(offline, audio, start=0.0, overflowed=False, process=True):
     """Deliver `audio`, captured from time `start`, four blocks at a time and on time."""
-    rate, size = driven.port.rate, 4 * driven.port.block
+    rate, size = offline.device_buffer.rate, 4 * offline.device_buffer.block
     for first in range(0, len(audio) - size + 1, size):
         time = start + (first + size) / rate
-        driven.capture(audio[first : first + size], time, overflowed and first == 0)
+        offline.capture(audio[first : first + size], time, overflowed and first == 0)
         if process:
-            driven.hop_loop()
-            driven.adaptation_loop()
+            offline.hop_loop()
+            offline.adaptation_loop()
 
 
 def clock_signal(start, seconds):
@@ -43,9 +43,9 @@ def assert_times_are_capture_times(chunks):
 @pytest.mark.parametrize(("rate", "low_latency"), [(16000, False), (44100, False), (48000, True)])
 def test_live_output_is_that_of_the_offline_chain(rate, low_latency):
     audio = np.random.default_rng(0).normal(0, 0.1, (rate, 4)).astype(np.float32)
-    driven = passing(rate, 4, channels=(2, 1), low_latency=low_latency)
-    feed(driven, audio)
-    (chunk,) = driven.chunks()
+    offline = passing(rate, 4, channels=(2, 1), low_latency=low_latency)
+    feed(offline, audio)
+    (chunk,) = offline.chunks()
     expected = enhance(audio, rate, suppressor="none", channels=(2, 1), low_latency=low_latency)
     assert chunk.time == 0
     assert len(chunk.speech) > 0.9 * RATE
@@ -54,10 +54,10 @@ def test_live_output_is_that_of_the_offline_chain(rate, low_latency):
 
 @pytest.mark.parametrize("flagged", [True, False])
 def test_samples_that_the_device_lost_are_a_gap(flagged):
-    driven = passing()
-    feed(driven, clock_signal(0, 3.2))
-    feed(driven, clock_signal(4.7, 3.2), start=4.7, overflowed=flagged)
-    chunks = driven.chunks()
+    offline = passing()
+    feed(offline, clock_signal(0, 3.2))
+    feed(offline, clock_signal(4.7, 3.2), start=4.7, overflowed=flagged)
+    chunks = offline.chunks()
     (gap,) = gaps_of(chunks)
     assert gap["duration"] == pytest.approx(1.5, abs=0.03)
     assert gap["time"] == pytest.approx(3.2, abs=0.02 if flagged else 0.7)
@@ -66,29 +66,31 @@ def test_samples_that_the_device_lost_are_a_gap(flagged):
 
 
 def test_small_unflagged_losses_are_a_gap_once_they_add_up():
-    driven = passing()
+    offline = passing()
     for start in 1.66 * np.arange(5):
-        feed(driven, clock_signal(start, 1.6), start)
-    assert sum(gap["duration"] for gap in gaps_of(driven.chunks())) == pytest.approx(0.24, abs=0.02)
+        feed(offline, clock_signal(start, 1.6), start)
+    assert sum(gap["duration"] for gap in gaps_of(offline.chunks())) == pytest.approx(
+        0.24, abs=0.02
+    )
 
 
 def test_late_callbacks_that_catch_up_are_no_gap():
-    driven, random, time = passing(), np.random.default_rng(0), 0.0
+    offline, random, time = passing(), np.random.default_rng(0), 0.0
     for block in range(1, 5000):
         time = max(time, block * 0.008 + (0.45 if random.random() < 0.003 else 0))
-        driven.capture(np.zeros((128, 2)), time)
-    assert driven.port.state.lost == 0
+        offline.capture(np.zeros((128, 2)), time)
+    assert offline.device_buffer.state.lost == 0
 
 
 @pytest.mark.parametrize("low_latency", [False, True])
 def test_chunks_wait_a_minute_and_then_the_loss_is_a_gap(low_latency):
-    driven = passing(low_latency=low_latency)
-    feed(driven, clock_signal(0, 64))
-    (chunk,) = driven.chunks()
+    offline = passing(low_latency=low_latency)
+    feed(offline, clock_signal(0, 64))
+    (chunk,) = offline.chunks()
     assert (chunk.time, gaps_of([chunk])) == (0, [])
-    seconds = MOST_SLOTS * driven.chain.hop / RATE + 8
-    feed(driven, clock_signal(64, seconds), start=64)
-    (later,) = driven.chunks()
+    seconds = MOST_SLOTS * offline.chain.hop / RATE + 8
+    feed(offline, clock_signal(64, seconds), start=64)
+    (later,) = offline.chunks()
     (gap,) = gaps_of([later])
     assert gap["time"] == len(chunk.speech) / RATE
     assert gap["time"] + gap["duration"] == pytest.approx(later.time)
@@ -96,25 +98,25 @@ def test_chunks_wait_a_minute_and_then_the_loss_is_a_gap(low_latency):
 
 
 def test_input_that_the_hop_loop_slept_through_is_a_gap():
-    driven = passing()
-    feed(driven, clock_signal(0, 1.6))
-    feed(driven, clock_signal(1.6, 80), start=1.6, process=False)
-    feed(driven, clock_signal(81.6, 1.6), start=81.6)
-    chunks = driven.chunks()
+    offline = passing()
+    feed(offline, clock_signal(0, 1.6))
+    feed(offline, clock_signal(1.6, 80), start=1.6, process=False)
+    feed(offline, clock_signal(81.6, 1.6), start=81.6)
+    chunks = offline.chunks()
     assert sum(gap["duration"] for gap in gaps_of(chunks)) == pytest.approx(80, abs=0.05)
     assert_times_are_capture_times(chunks)
 
 
 def test_muted_samples_are_stored_nowhere():
-    driven, loud = passing(), np.full((16384, 2), 0.5)
-    driven.port.state.muted = True
-    feed(driven, loud)
-    driven.port.state.muted = False
-    feed(driven, loud[:2048], start=1.024)  # still in the device's buffer as muting ended
-    assert not driven.port.blocks.any()
-    assert not driven.chunks()[0].speech.any()
-    feed(driven, loud, start=1.152)
-    assert driven.chunks()[0].speech[-1] == pytest.approx(0.5)
+    offline, loud = passing(), np.full((16384, 2), 0.5)
+    offline.device_buffer.state.muted = True
+    feed(offline, loud)
+    offline.device_buffer.state.muted = False
+    feed(offline, loud[:2048], start=1.024)  # still in the device's buffer as muting ended
+    assert not offline.device_buffer.blocks.any()
+    assert not offline.chunks()[0].speech.any()
+    feed(offline, loud, start=1.152)
+    assert offline.chunks()[0].speech[-1] == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("channel", [0, 1])
@@ -124,9 +126,9 @@ def test_the_good_channel_carries_on_while_the_other_is_broken(speech, channel, 
     scene = simulation.scene(random, np.tile(speech, 2), snr=20)
     audio, broken = scene.mixture, slice(5 * RATE, 12 * RATE)
     audio[broken, channel] = random.normal(0, hiss, 7 * RATE)
-    driven = DrivenEngine(Settings(suppressor="subtraction", gain=0))
-    feed(driven, audio)
-    (chunk,) = driven.chunks()
+    offline = OfflineEngine(Settings(suppressor="subtraction", gain=0))
+    feed(offline, audio)
+    (chunk,) = offline.chunks()
     for span in (slice(7 * RATE, 12 * RATE), slice(15 * RATE, 19 * RATE)):
         assert simulation.si_sdr(scene.speech[span, 1 - channel], chunk.speech[span]) > 8
     states = [event["state"] for event in chunk.events if event["type"] == "device"]

@@ -156,8 +156,8 @@ def test_the_cleaned_audio_is_a_microphone_until_exit(audio, live):
 def test_our_devices_may_be_made_the_defaults_without_a_loop(audio):
     audio.pactl("set-default-source", "feed.monitor")
     audio.pactl("set-default-sink", "loudspeaker")
-    wiring = {"microphone": True, "echo_sink": True, "speaker": "loudspeaker"}
-    with robaudio.listen("microphone", **wiring, suppressor="none", gain=0):
+    routing = {"microphone": True, "echo_sink": True, "speaker": "loudspeaker"}
+    with robaudio.listen("microphone", **routing, suppressor="none", gain=0):
         audio.pactl("set-default-source", "robaudio")
         audio.pactl("set-default-sink", "robaudio_speaker")
         cleaned, spoken = audio.record("robaudio"), audio.record()

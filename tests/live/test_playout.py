@@ -97,7 +97,7 @@ def test_the_reference_stays_just_ahead_of_what_the_loudspeaker_fetches(drift):
         seen, start = [], devices.periods * 0.016
         for _ in range(16):
             devices.run(0.016)
-            seen.append(last_reference(devices.driven.chain))
+            seen.append(last_reference(devices.offline.chain))
         leads.append(click / 48000 / (1 + drift) - start - np.concatenate(seen).argmax() / RATE)
     # With the devices' own delays added, an echo follows its reference by 0 to 300 ms.
     assert min(leads) > 0

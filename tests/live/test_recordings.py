@@ -9,7 +9,7 @@ import soundfile
 
 from robaudio.files.wav import WavFile
 from robaudio.live import recordings
-from robaudio.live.routing import Wiring
+from robaudio.live.routing import Routing
 
 
 def noise(frames, n_channels=2):
@@ -94,15 +94,15 @@ def test_a_file_that_appears_after_the_check_is_not_replaced(tmp_path):
         ({"device": "-"}, "robaudio enhance"),
     ],
 )
-def test_bad_wiring_is_refused_before_anything_is_touched(tmp_path, monkeypatch, keywords, remedy):
+def test_bad_routing_is_refused_before_anything_is_touched(tmp_path, monkeypatch, keywords, remedy):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "old.wav").write_text("precious")
     with pytest.raises((ValueError, OSError), match=remedy):
-        Wiring(**keywords)
+        Routing(**keywords)
     assert os.listdir() == ["old.wav"]  # noqa: PTH208
     assert (tmp_path / "old.wav").read_text() == "precious"
 
 
 def test_an_output_is_a_device_unless_it_looks_like_a_file():
-    assert Wiring(output="HDA Intel: S/PDIF (hw:0,1)").output_path is None
-    assert [str(Wiring(output=name).output_path) for name in ("-", "a.WAV")] == ["-", "a.WAV"]
+    assert Routing(output="HDA Intel: S/PDIF (hw:0,1)").output_path is None
+    assert [str(Routing(output=name).output_path) for name in ("-", "a.WAV")] == ["-", "a.WAV"]

@@ -53,8 +53,8 @@ def test_nothing_is_lost_beside_a_busy_program_that_reads_every_5_s(audio, tmp_p
     count = np.arange(20 * RATE)
     played = np.stack([tones(count / RATE), (count + 1) / 2**20], axis=1).astype(np.float32)
     tap, record, chunks = audio.record(), tmp_path / "raw.wav", []
-    wiring = {"output": "loudspeaker", "record": record, "buffer": ROOMY}
-    with robaudio.listen("microphone", **wiring, **PLAIN) as stream:
+    routing = {"output": "loudspeaker", "record": record, "buffer": ROOMY}
+    with robaudio.listen("microphone", **routing, **PLAIN) as stream:
         chunks += read_for(stream, 1)
         audio.play(played)
         with busy_program():
@@ -195,9 +195,9 @@ def test_played_pieces_join_and_stop_when_told(audio):
 
 @pytest.mark.parametrize("through_sink", [False, True])
 def test_what_is_played_reaches_the_chain_shortly_before_its_echo(audio, through_sink):
-    wiring = {"speaker": "microphone_feed", "echo_sink": through_sink}
-    with robaudio.listen("microphone", **wiring, **PLAIN) as stream:
-        chain, sound = stream._rig.chain, hiss(5)[:, :1]
+    routing = {"speaker": "microphone_feed", "echo_sink": through_sink}
+    with robaudio.listen("microphone", **routing, **PLAIN) as stream:
+        chain, sound = stream._runtime.chain, hiss(5)[:, :1]
         read_for(stream, 0.6)
         if through_sink:
             audio.play(sound, "robaudio_speaker")
@@ -241,10 +241,10 @@ def test_a_slow_consumer_gets_every_utterance_whole(audio, speech):
 
 def test_steering_reaches_the_chain(audio):
     with robaudio.listen("microphone", **PLAIN) as stream:
-        tracking = stream._rig.chain.steered
+        tracking = stream._runtime.chain.steered
         stream.steer(-30)
-        assert stream._rig.chain.steered == -30_000
+        assert stream._runtime.chain.steered == -30_000
         stream.steer(None)
-        assert stream._rig.chain.steered == tracking
+        assert stream._runtime.chain.steered == tracking
         with pytest.raises(ValueError, match="direction"):
             stream.steer(float("nan"))

@@ -39,13 +39,13 @@ def test_the_kernels_compute_what_torch_does():
     front.process(audio[:1])
     chain = front._chain
     for hop in range(150):
-        canceller = chain.beam.canceller.copy()
+        null_weight = chain.beam.null_weight.copy()
         chunk = front.process(audio[max(1, 256 * hop) : 256 * (hop + 1)])
         with torch.no_grad():
             terms, logit, state = model(torch.tensor(chain.features.inputs)[None, None], state)
     assert chunk.speech_probability[0] == pytest.approx(logit.sigmoid().item(), abs=1e-3)
     beam = chain.beam
-    signals = [beam.toward, beam.null, canceller * beam.null, chain.ica.projected_noise]
+    signals = [beam.toward, beam.null, null_weight * beam.null, chain.ica.projected_noise]
     spectra = torch.view_as_real(torch.tensor(np.array(signals))).transpose(1, 2)
     real, imaginary = loss.apply_filter(terms[..., CELL_OF_BIN], spectra[None, None])[0, 0].numpy()
     assert abs(chain.speech[:256] - real - 1j * imaginary).max() < 2e-3 * abs(chain.speech).max()
@@ -55,8 +55,10 @@ def test_takes_hold_what_the_shipped_network_can_clean(corpora):
     rng, model, gains = np.random.default_rng(0), Model(), []
     model.load(load_weights(None))
     for _ in range(6):
-        take = examples.random_take(rng, corpora[0], load_weights(None), None)
-        inputs, spectra = (torch.tensor(a[:, None]).float() for a in (take.inputs, take.spectra))
+        example = examples.random_example(rng, corpora[0], load_weights(None), None)
+        inputs, spectra = (
+            torch.tensor(a[:, None]).float() for a in (example.inputs, example.spectra)
+        )
         with torch.no_grad():
             output = loss.apply_filter(model(inputs, model.initial_state(1))[0], spectra)
         errors = [
@@ -86,9 +88,9 @@ def test_the_optimiser_beats_adam_on_an_ill_conditioned_problem():
 
 def test_no_speaker_is_on_both_sides_of_the_split(tmp_path, noise_folder):
     for speaker in range(20):
-        for take in range(2):
-            sound = np.random.default_rng(take).uniform(-0.5, 0.5, 2000 + speaker)
-            soundfile.write(tmp_path / f"s{speaker}-{take}.flac", sound, RATE)
+        for example in range(2):
+            sound = np.random.default_rng(example).uniform(-0.5, 0.5, 2000 + speaker)
+            soundfile.write(tmp_path / f"s{speaker}-{example}.flac", sound, RATE)
     parts = load_corpora(audio_files([tmp_path]), audio_files([noise_folder]), None, lambda: None)
     training, validation = ({len(each) for each in part.speech.recordings} for part in parts)
     assert (len(training), len(validation), len(training | validation)) == (18, 2, 20)

@@ -33,7 +33,7 @@ class Device:
     rates: Sequence[int]  # that it accepts, the best first
 
 
-class Host:
+class Worker:
     """A process that finds one device and runs its stream (see `worker.py`)."""
 
     def __init__(self, kind: str, query: str | None, probe: bool, files: Sequence[int]) -> None:
@@ -103,7 +103,7 @@ class Host:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)  # its session: it may run pactl
 
-    def __enter__(self) -> "Host":
+    def __enter__(self) -> "Worker":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -117,8 +117,8 @@ class Host:
 
 def list_devices() -> list[dict[str, Any]]:
     """The devices present now, as `sounddevice.query_devices` describes them."""
-    with Host("input", None, probe=False, files=()) as host:
-        return host.listing()
+    with Worker("input", None, probe=False, files=()) as worker:
+        return worker.listing()
 
 
 def holder(kind: str, query: str, proc: Path = Path("/proc")) -> str | None:

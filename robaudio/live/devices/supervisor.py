@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from robaudio.live.devices.discovery import Device, DeviceUnavailable, Host
-from robaudio.live.realtime.device_buffer import SharedPort, callback_code
+from robaudio.live.devices.discovery import Device, DeviceUnavailable, Worker
+from robaudio.live.realtime.device_buffer import SharedBuffer, callback_code
 from robaudio.live.realtime.system import clock_time
 
-Prepare = Callable[[Device, SharedPort], None]
-Report = Callable[["Link", str, str], None]  # link, state, message
+Prepare = Callable[[Device, SharedBuffer], None]
+Report = Callable[["Supervisor", str, str], None]  # supervisor, state, message
 
 _POLL = 0.05  # s
 _SILENT_POLLS = 3  # more than one, in case it is this process that was stopped
@@ -28,7 +28,7 @@ _scanning = threading.Lock()
 
 
 @contextlib.contextmanager
-def _turn() -> Iterator[None]:
+def _exclusive_scan() -> Iterator[None]:
     ours = _scanning.acquire(timeout=1)  # a frozen device must not hold up the others for long
     try:
         yield
@@ -37,8 +37,8 @@ def _turn() -> Iterator[None]:
             _scanning.release()
 
 
-class Link:
-    """One device and its port. `attend` runs on a thread of its own until `close`.
+class Supervisor:
+    """One device and its buffer. `attend` runs on a thread of its own until `close`.
 
     Args:
         kind: "input" or "output".
@@ -48,29 +48,29 @@ class Link:
 
     def __init__(self, kind: str, name: str | None, wait: float, buffer: float) -> None:
         self.kind, self.name, self._wait, self._buffer = kind, name, wait, buffer
-        self.port = SharedPort()
+        self.device_buffer = SharedBuffer()
         self.home: str | None = None  # for `server.stay_off_our_devices`
         self.connected = False
         self.never_found: ValueError | None = None
         self.tried = threading.Event()  # set once the first attempt has ended, however it did
         self.absent_since: float | None = None  # clock time
-        self._host: Host | None = None
+        self._worker: Worker | None = None
         self._closed = threading.Event()
 
     def attend(self, prepare: Prepare, report: Report) -> None:
-        """`prepare` configures the port when the device is first found; `report` hears changes."""
+        """`prepare` configures the buffer once the device is found; `report` hears changes."""
         while not self._closed.is_set():
             try:
                 self._serve(prepare, report)
             except ValueError as error:
                 if self._closed.is_set():
                     return
-                if not isinstance(error, DeviceUnavailable) and not self.port.state.moved:
+                if not isinstance(error, DeviceUnavailable) and not self.device_buffer.state.moved:
                     raise  # waiting will not mend a setting or an ambiguous name
                 if self.absent_since is None:
                     self.absent_since = clock_time()
                     report(self, "missing", str(error))
-                if not self.port.state.moved:
+                if not self.device_buffer.state.moved:
                     self.never_found = error
                     if clock_time() - self.absent_since >= self._wait:
                         raise
@@ -79,32 +79,38 @@ class Link:
 
     def _serve(self, prepare: Prepare, report: Report) -> None:
         """One life of the device, from finding it until it falls silent."""
-        files = [fd for fd in (self.port.file.fileno(), int(self.port.state.rope)) if fd]
+        files = [
+            fd
+            for fd in (self.device_buffer.file.fileno(), int(self.device_buffer.state.wakeup_fd))
+            if fd
+        ]
         with contextlib.ExitStack() as stack:
-            with _turn():
-                host = stack.enter_context(Host(self.kind, self.name, not self.port.rate, files))
-                self._host = host
+            with _exclusive_scan():
+                worker = stack.enter_context(
+                    Worker(self.kind, self.name, not self.device_buffer.rate, files)
+                )
+                self._worker = worker
                 if self._closed.is_set():
                     return
-                device = host.find()
-            if not self.port.rate:
-                prepare(device, self.port)
-            if not self.port.rate:  # the stream is ending
+                device = worker.find()
+            if not self.device_buffer.rate:
+                prepare(device, self.device_buffer)
+            if not self.device_buffer.rate:  # the stream is ending
                 self._closed.wait()
                 return
-            self._start(host)
+            self._start(worker)
             self.connected, self.never_found = True, None
             if self.absent_since is not None:
-                report(self, "connected", f"{host.label} is connected")
+                report(self, "connected", f"{worker.label} is connected")
             self.tried.set()
             while self._keeps_calling(_SILENCE):
                 pass
             self.connected, self.absent_since = False, clock_time()
             if not self._closed.is_set():
-                report(self, "lost", f"{host.label} has stopped: waiting for it to return")
+                report(self, "lost", f"{worker.label} has stopped: waiting for it to return")
 
-    def _start(self, host: Host) -> None:
-        port, state = self.port, self.port.state
+    def _start(self, worker: Worker) -> None:
+        device_buffer, state = self.device_buffer, self.device_buffer.state
         symbol, bitcode = callback_code()
         if self.absent_since is not None:
             state.interrupted = True
@@ -112,25 +118,28 @@ class Link:
                 state.tally.origin = np.float64(self.absent_since)  # time has run since then
         latency, periods = self._buffer, _OUTPUT_PERIODS
         if self.kind == "input":
-            latency, periods = _INPUT_BUFFER, int(_INPUT_BUFFER * port.rate / port.block)
-        with _turn():
-            host.start(
+            latency, periods = (
+                _INPUT_BUFFER,
+                int(_INPUT_BUFFER * device_buffer.rate / device_buffer.block),
+            )
+        with _exclusive_scan():
+            worker.start(
                 home=self.home,
                 symbol=symbol,
                 bitcode=base64.b64encode(bitcode).decode(),
-                port=port.file.fileno(),
-                rate=port.rate,
-                n_channels=port.n_channels,
-                block=port.block,
+                device_buffer=device_buffer.file.fileno(),
+                rate=device_buffer.rate,
+                n_channels=device_buffer.n_channels,
+                block=device_buffer.block,
                 latency=latency,
                 periods=periods,
             )
         if not self._keeps_calling(_FIRST_CALLBACK, poll=0.005):
-            raise DeviceUnavailable(f"{host.label} opens but passes no audio: replug it")
+            raise DeviceUnavailable(f"{worker.label} opens but passes no audio: replug it")
 
     def _keeps_calling(self, patience: float, poll: float = _POLL) -> bool:
         """Wait for another callback. A frozen or vanished device gives no other sign."""
-        state = self.port.state
+        state = self.device_buffer.state
         moved, deadline, polls = state.moved, time.monotonic() + patience, 0
         while polls < _SILENT_POLLS or time.monotonic() < deadline:
             if self._closed.wait(poll) or state.moved != moved:
@@ -140,5 +149,5 @@ class Link:
 
     def close(self) -> None:
         self._closed.set()
-        if self._host:
-            self._host.kill()
+        if self._worker:
+            self._worker.kill()

@@ -1,11 +1,11 @@
-"""The small process that holds one PortAudio stream; `devices.Host` is its other end.
+"""The small process that holds one PortAudio stream; `devices.Worker` is its other end.
 
 PortAudio sees a replugged device only after a restart that closes every stream of the process,
 and hangs for good when it closes a frozen one. In a process of its own both are cured by a kill,
 and the streams of the user's program are left alone. The audio never meets Python here: the
-callback is `port.callback_code`, compiled and working on the shared port.
+callback is `buffer.callback_code`, compiled and working on the shared buffer.
 
-Usage: host.py input|output QUERY PROBE. It answers with a JSON line that describes the device,
+Usage: worker.py input|output QUERY PROBE. It answers with a JSON line that describes the device,
 reads one that orders a stream, answers again, and ends when its standard input closes.
 """
 
@@ -95,7 +95,7 @@ def _start(sounddevice: Any, kind: str, index: int, order: dict[str, Any]) -> No
     callback = _load_callback(order["symbol"], base64.b64decode(order["bitcode"]))
     if sys.platform == "linux":  # ALSA's four periods would tie a deep buffer to a long delay
         ctypes.CDLL(sounddevice._libname).PaAlsa_SetNumPeriods(order["periods"])
-    port = sounddevice._ffi.from_buffer(mmap.mmap(order["port"], 0))
+    device_buffer = sounddevice._ffi.from_buffer(mmap.mmap(order["device_buffer"], 0))
     raise_priority()  # PortAudio's thread inherits it
     stream = sounddevice._StreamBase(
         kind,
@@ -106,10 +106,10 @@ def _start(sounddevice: Any, kind: str, index: int, order: dict[str, Any]) -> No
         "float32",  # PortAudio converts the integers that hardware insists on
         order["latency"],
         callback=callback,
-        userdata=port,
+        userdata=device_buffer,
         dither_off=True,
     )
-    _kept.extend((port, stream))
+    _kept.extend((device_buffer, stream))
     stream.start()
 
 

@@ -1,6 +1,6 @@
 """A device's samples and clock in shared memory, and the C callback that moves them.
 
-An input port is a ring that the callback fills. An output port is a timeline: writers add their
+An input buffer is a ring that the callback fills. An output buffer is a timeline: writers add their
 samples where they want them played, and the callback plays whatever is there and erases behind
 itself. Late audio therefore never queues up.
 """
@@ -21,10 +21,10 @@ from robaudio.compiled.jit import c_function_code, inline, kernel
 from robaudio.compiled.structs import Floats, Struct, address_of, array, pointer_cast
 from robaudio.core.constants import HOP, RATE
 from robaudio.live.realtime.ring import MOST_SLOTS, Ring, publish
-from robaudio.live.realtime.system import now, ring_bell
+from robaudio.live.realtime.system import now, wake
 
 CAPACITY = 64  # s
-HISTORY = 4  # s of played audio that an output port keeps, for the echo reference
+HISTORY = 4  # s of played audio that an output buffer keeps, for the echo reference
 LARGEST_DRIFT = 5e-4  # between a device's clock and the system's
 
 _MOST_SAMPLES = 2**26  # address space only: memory is used up to the capacity
@@ -40,7 +40,7 @@ class Clock(Struct):
     window_end: np.float64
 
 
-class Port(Struct):
+class DeviceBuffer(Struct):
     is_input: bool
     muted: bool
     interrupted: bool  # set while no callback runs: time has passed without samples
@@ -48,7 +48,7 @@ class Port(Struct):
     n_channels: int  # of the device; an output's timeline is mono
     block: int  # frames in each callback
     capacity: int  # frames
-    rope: int  # of the hop loop's bell; 0 for none
+    wakeup_fd: int  # of the hop loop's wakeup; 0 for none
     moved: int  # frames that the callback has taken or given
     lost: int  # frames that an input has missed
     silent_until: int
@@ -59,7 +59,7 @@ class Port(Struct):
     samples: Floats = array(_MOST_SAMPLES)
 
 
-port_at = pointer_cast(Port)
+device_buffer_at = pointer_cast(DeviceBuffer)
 
 
 def block_time(hop: int = HOP) -> float:
@@ -67,15 +67,15 @@ def block_time(hop: int = HOP) -> float:
     return min(hop / RATE, 0.008)
 
 
-class SharedPort:
-    """A port, and the unnamed file through which a device's process reaches it."""
+class SharedBuffer:
+    """A buffer, and the unnamed file through which a device's process reaches it."""
 
     def __init__(self) -> None:
         self.file = _memory_file()
         weakref.finalize(self, self.file.close)
-        self.file.truncate(Port.dtype.itemsize)
-        memory = mmap.mmap(self.file.fileno(), Port.dtype.itemsize)
-        self.state: Port = np.frombuffer(memory, Port.dtype)[0]
+        self.file.truncate(DeviceBuffer.dtype.itemsize)
+        memory = mmap.mmap(self.file.fileno(), DeviceBuffer.dtype.itemsize)
+        self.state: DeviceBuffer = np.frombuffer(memory, DeviceBuffer.dtype)[0]
         self.address = address_of(self.state)
         self.rate = 0
 
@@ -84,13 +84,19 @@ class SharedPort:
         self.rate, self.n_channels, self.block = rate, n_channels, round(rate * period)
         width = n_channels if is_input else 1
         slots = min(MOST_SLOTS, CAPACITY * rate // self.block, _MOST_SAMPLES // self.block // width)
-        port = self.state
-        port.is_input, port.rate, port.n_channels = is_input, rate, n_channels
-        port.block, port.capacity = self.block, slots * self.block
-        port.ring.slots, port.ring.step = slots, self.block
-        for clock in (port.pace, port.tally):
+        device_buffer = self.state
+        device_buffer.is_input, device_buffer.rate, device_buffer.n_channels = (
+            is_input,
+            rate,
+            n_channels,
+        )
+        device_buffer.block, device_buffer.capacity = self.block, slots * self.block
+        device_buffer.ring.slots, device_buffer.ring.step = slots, self.block
+        for clock in (device_buffer.pace, device_buffer.tally):
             clock.origin = clock.window_origin = np.float64(math.inf)
-        self.blocks = port.samples[: port.capacity * width].reshape(slots, self.block, width)
+        self.blocks = device_buffer.samples[: device_buffer.capacity * width].reshape(
+            slots, self.block, width
+        )
         self.blocks.fill(0)  # takes the page faults now, not in the callback
 
     @property
@@ -129,64 +135,70 @@ def _follow(clock: Clock, origin: np.float64, time: np.float64, step: float, lea
 
 
 @inline
-def _keep_time(port: Port, time: np.float64, flagged: bool) -> Any:
+def _keep_time(device_buffer: DeviceBuffer, time: np.float64, flagged: bool) -> Any:
     """Note the callback for one more block, and return the seconds that went missing before it."""
-    origin = time - (port.moved + port.block) / port.rate
-    broken = (flagged and port.moved > 0) or port.interrupted
-    least = broken * port.block / port.rate
-    port.interrupted, port.last_call = False, time
-    _follow(port.pace, origin, time, _PACE_STEP, least)
-    return _follow(port.tally, origin, time, _LOSS_STEP, least)
+    origin = time - (device_buffer.moved + device_buffer.block) / device_buffer.rate
+    broken = (flagged and device_buffer.moved > 0) or device_buffer.interrupted
+    least = broken * device_buffer.block / device_buffer.rate
+    device_buffer.interrupted, device_buffer.last_call = False, time
+    _follow(device_buffer.pace, origin, time, _PACE_STEP, least)
+    return _follow(device_buffer.tally, origin, time, _LOSS_STEP, least)
 
 
 @inline
-def receive(port: Port, block: Any, time: np.float64, overflowed: bool) -> None:
+def receive(device_buffer: DeviceBuffer, block: Any, time: np.float64, overflowed: bool) -> None:
     """Store one block that arrived at `time`: interleaved samples, as an array or a pointer."""
-    port.lost += int(_keep_time(port, time, overflowed) * port.rate)
-    if port.muted:
-        port.silent_until = port.moved + int(_UNMUTING * port.rate)
-    audible = port.moved >= port.silent_until
-    slot = port.samples[port.moved % port.capacity * port.n_channels :]
-    for n in range(port.block * port.n_channels):
+    device_buffer.lost += int(_keep_time(device_buffer, time, overflowed) * device_buffer.rate)
+    if device_buffer.muted:
+        device_buffer.silent_until = device_buffer.moved + int(_UNMUTING * device_buffer.rate)
+    audible = device_buffer.moved >= device_buffer.silent_until
+    slot = device_buffer.samples[
+        device_buffer.moved % device_buffer.capacity * device_buffer.n_channels :
+    ]
+    for n in range(device_buffer.block * device_buffer.n_channels):
         slot[n] = block[n] if audible else 0.0
-    publish(port.ring, port.moved + port.lost)
-    store_release(port, "moved", port.moved + port.block)
+    publish(device_buffer.ring, device_buffer.moved + device_buffer.lost)
+    store_release(device_buffer, "moved", device_buffer.moved + device_buffer.block)
 
 
 @inline
-def transmit(port: Port, block: Any, time: np.float64, underflowed: bool) -> None:
+def transmit(device_buffer: DeviceBuffer, block: Any, time: np.float64, underflowed: bool) -> None:
     """Fill one block of interleaved samples that was asked for at `time`."""
-    _keep_time(port, time, underflowed)
-    due = port.samples[port.moved % port.capacity :]
-    oldest = port.moved + port.capacity - HISTORY * port.rate // port.block * port.block
-    expired = port.samples[oldest % port.capacity :]
-    for n in range(port.block):
+    _keep_time(device_buffer, time, underflowed)
+    due = device_buffer.samples[device_buffer.moved % device_buffer.capacity :]
+    oldest = (
+        device_buffer.moved
+        + device_buffer.capacity
+        - HISTORY * device_buffer.rate // device_buffer.block * device_buffer.block
+    )
+    expired = device_buffer.samples[oldest % device_buffer.capacity :]
+    for n in range(device_buffer.block):
         expired[n] = 0.0
-        for channel in range(port.n_channels):
-            block[n * port.n_channels + channel] = min(max(due[n], -1.0), 1.0)
-    store_release(port, "moved", port.moved + port.block)
+        for channel in range(device_buffer.n_channels):
+            block[n * device_buffer.n_channels + channel] = min(max(due[n], -1.0), 1.0)
+    store_release(device_buffer, "moved", device_buffer.moved + device_buffer.block)
 
 
 @kernel
 def exchange(address: int, audio: Floats, time: np.float64, flagged: bool) -> None:
     """Act as the device: deliver or fetch whole blocks, interleaved, all at `time`."""
-    port = port_at(address)
-    for start in range(0, len(audio), port.block * port.n_channels):
-        if port.is_input:
-            receive(port, audio[start:], time, flagged and start == 0)
+    device_buffer = device_buffer_at(address)
+    for start in range(0, len(audio), device_buffer.block * device_buffer.n_channels):
+        if device_buffer.is_input:
+            receive(device_buffer, audio[start:], time, flagged and start == 0)
         else:
-            transmit(port, audio[start:], time, flagged and start == 0)
-    ring_bell(port.rope, address)
+            transmit(device_buffer, audio[start:], time, flagged and start == 0)
+    wake(device_buffer.wakeup_fd, address)
 
 
 def _callback(captured: Any, wanted: Any, _size: int, _times: int, flags: int, address: int) -> int:
     """A PaStreamCallback. Of its flags, 2 is an input's overflow and 4 an output's underflow."""
-    port = port_at(address)
-    if port.is_input:
-        receive(port, captured, now(), flags & 2 != 0)
-        ring_bell(port.rope, address)
+    device_buffer = device_buffer_at(address)
+    if device_buffer.is_input:
+        receive(device_buffer, captured, now(), flags & 2 != 0)
+        wake(device_buffer.wakeup_fd, address)
     else:
-        transmit(port, wanted, now(), flags & 4 != 0)
+        transmit(device_buffer, wanted, now(), flags & 4 != 0)
     return 0
 
 

@@ -9,11 +9,11 @@ from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats, Struct, address_of, array, pointer_cast
 from robaudio.core.chunks import Hop
 from robaudio.core.constants import HOP, RATE
-from robaudio.live.realtime.device_buffer import Port, SharedPort, port_at
+from robaudio.live.realtime.device_buffer import DeviceBuffer, SharedBuffer, device_buffer_at
 from robaudio.live.realtime.guard import Guard, configure_guard, protect
 from robaudio.live.realtime.playout import Playout, play_out, read_back
 from robaudio.live.realtime.ring import MOST_SLOTS, SAFETY_SLOTS, Ring, publish
-from robaudio.live.realtime.system import Bell, await_bell, now, ring_bell, sleep
+from robaudio.live.realtime.system import Wakeup, await_wakeup, now, sleep, wake
 from robaudio.pipeline.chain import Chain, adapt, chain_at, hop_is_ready, push, step
 
 LONGEST_PROBE = 3 * RATE
@@ -26,9 +26,9 @@ _ADAPTATION_POLL = 20  # ms
 class Engine(Struct):
     running: int
     margin: float  # s from the moment that a hop could be ready until an output fetches it
-    bell: Bell  # rung by each block of input
-    listeners: list[Bell] = array(2)  # rung by each hop: for the user's loop, and for a pipe
-    input: int  # a port's address, 0 until attached; likewise `sink`
+    wakeup: Wakeup  # woken by each block of input
+    listeners: list[Wakeup] = array(2)  # woken by each hop: for the user's loop, and for a pipe
+    input: int  # a buffer's address, 0 until attached; likewise `sink`
     chain: int
     blocks_read: int
     missed: int  # input frames that never reached the chain
@@ -67,9 +67,9 @@ def new_engine(hop: int, buffer: float, probe: Floats | None = None) -> Engine:
     return engine
 
 
-def attach_input(engine: Engine, port: SharedPort, chain: Chain) -> None:
+def attach_input(engine: Engine, device_buffer: SharedBuffer, chain: Chain) -> None:
     engine.chain = address_of(chain)
-    store_shared(engine, "input", port.address)
+    store_shared(engine, "input", device_buffer.address)
 
 
 @inline
@@ -80,24 +80,33 @@ def _send(engine: Engine, hop: Hop, length: int, muted: bool, due: np.float64) -
         probe = engine.probe[place] if place < LONGEST_PROBE else 0.0
         outgoing[n, 0] = probe if engine.probing else 0.0 if muted else hop.speech[n]
     play_out(engine.microphone, outgoing, due)
-    if load_acquire(engine.monitor, "port"):
+    if load_acquire(engine.monitor, "device_buffer"):
         protect(engine.guard, outgoing[:, 0])
         play_out(engine.monitor, outgoing, due)
 
 
 @inline
-def _hear(engine: Engine, port: Port, chain: Chain) -> None:
+def _hear(engine: Engine, device_buffer: DeviceBuffer, chain: Chain) -> None:
     """Take the next block of input through the chain."""
-    began, first = now() - engine.spent, engine.blocks_read * port.block
-    start, size = first % port.capacity * port.n_channels, port.block * port.n_channels
-    block = port.samples[start : start + size].reshape((port.block, port.n_channels))
-    due = port.pace.origin + first / port.rate
-    played = read_back(engine.reference, port.block, due + _REFERENCE_LEAD)
+    began, first = now() - engine.spent, engine.blocks_read * device_buffer.block
+    start, size = (
+        first % device_buffer.capacity * device_buffer.n_channels,
+        device_buffer.block * device_buffer.n_channels,
+    )
+    block = device_buffer.samples[start : start + size].reshape(
+        (device_buffer.block, device_buffer.n_channels)
+    )
+    due = device_buffer.pace.origin + first / device_buffer.rate
+    played = read_back(engine.reference, device_buffer.block, due + _REFERENCE_LEAD)
     reference = engine.reference.frames[0][:played]
-    if port.muted:  # or the canceller would unlearn the echo
+    if device_buffer.muted:  # or the canceller would unlearn the echo
         for n in range(len(reference)):
             reference[n] = 0.0
-    gaps = port.ring.starts[engine.blocks_read % port.ring.slots] - first + engine.missed
+    gaps = (
+        device_buffer.ring.starts[engine.blocks_read % device_buffer.ring.slots]
+        - first
+        + engine.missed
+    )
     position: Any = np.int64(0)  # a literal 0 would compile `push` once more
     while True:
         position = push(chain, block, reference, position)
@@ -106,19 +115,25 @@ def _hear(engine: Engine, port: Port, chain: Chain) -> None:
         slot = engine.ring.count % MOST_SLOTS
         hop = engine.hops[slot]
         if step(chain, hop):
-            _send(engine, hop, chain.hop, port.muted, due + position / port.rate + engine.margin)
+            _send(
+                engine,
+                hop,
+                chain.hop,
+                device_buffer.muted,
+                due + position / device_buffer.rate + engine.margin,
+            )
             ended = now()
             engine.costs[slot], began = ended - began, ended
             publish(engine.ring, hop.index * chain.hop + engine.lateness)
             for n in range(len(engine.listeners)):
-                ring_bell(engine.listeners[n].rope, engine.chain)
-        engine.lateness = gaps * RATE // port.rate
+                wake(engine.listeners[n].write_end, engine.chain)
+        engine.lateness = gaps * RATE // device_buffer.rate
     engine.blocks_read += 1
     engine.spent = now() - began
 
 
 @inline
-def _relay(engine: Engine, sink: Port) -> None:
+def _relay(engine: Engine, sink: DeviceBuffer) -> None:
     while engine.sink_blocks_read < load_acquire(sink.ring, "count"):
         start = engine.sink_blocks_read * sink.block % sink.capacity
         block = sink.samples[start : start + sink.block].reshape((sink.block, np.int64(1)))
@@ -132,20 +147,20 @@ def hop_loop(address: int) -> None:
     engine = engine_at(address)
     while True:
         if load_acquire(engine, "sink"):
-            _relay(engine, port_at(engine.sink))
+            _relay(engine, device_buffer_at(engine.sink))
         waiting = 0
         if load_acquire(engine, "input"):
-            port = port_at(engine.input)
-            waiting = load_acquire(port.ring, "count") - engine.blocks_read
-            if waiting > port.ring.slots - SAFETY_SLOTS:
+            device_buffer = device_buffer_at(engine.input)
+            waiting = load_acquire(device_buffer.ring, "count") - engine.blocks_read
+            if waiting > device_buffer.ring.slots - SAFETY_SLOTS:
                 engine.blocks_read += waiting - 1
-                engine.missed += (waiting - 1) * port.block
+                engine.missed += (waiting - 1) * device_buffer.block
             if waiting:
-                _hear(engine, port, chain_at(engine.chain))
+                _hear(engine, device_buffer, chain_at(engine.chain))
         if waiting <= 1:
             if not load_acquire(engine, "running"):
                 return
-            await_bell(engine.bell, 50)
+            await_wakeup(engine.wakeup, 50)
 
 
 @kernel

@@ -6,29 +6,31 @@ from robaudio.compiled.structs import Floats, address_of
 from robaudio.core.chunks import Chunk
 from robaudio.core.settings import Settings
 from robaudio.live.defaults import DEFAULT_BUFFER
-from robaudio.live.realtime.device_buffer import SharedPort, block_time, exchange
+from robaudio.live.realtime.device_buffer import SharedBuffer, block_time, exchange
 from robaudio.live.realtime.engine import adaptation_loop, attach_input, hop_loop, new_engine
 from robaudio.live.realtime.reader import Journal, Reader
 from robaudio.pipeline.chain import new_chain
 
 
-class DrivenEngine:
+class OfflineEngine:
     """For timing the hop loop, and for living through hours of audio in seconds."""
 
     def __init__(self, settings: Settings, rate: int = 16000, n_channels: int = 2) -> None:
         self.chain = new_chain(settings, rate, n_channels, live=True)
         self.engine = new_engine(self.chain.hop, DEFAULT_BUFFER)
-        self.port = SharedPort()
-        self.port.configure(True, rate, n_channels, block_time(self.chain.hop))
-        attach_input(self.engine, self.port, self.chain)
+        self.device_buffer = SharedBuffer()
+        self.device_buffer.configure(True, rate, n_channels, block_time(self.chain.hop))
+        attach_input(self.engine, self.device_buffer, self.chain)
         self._address, self._reader = address_of(self.engine), Reader(self.engine, Journal())
 
     def capture(self, audio: Floats, time: float, overflowed: bool = False) -> None:
         """Deliver (frames, channels) in whole blocks, as callbacks at clock time `time` would."""
-        if len(audio) % self.port.block or audio.shape[1:] != (self.port.n_channels,):
-            raise ValueError(f"audio must come in blocks of {self.port.blocks.shape[1:]}")
+        if len(audio) % self.device_buffer.block or audio.shape[1:] != (
+            self.device_buffer.n_channels,
+        ):
+            raise ValueError(f"audio must come in blocks of {self.device_buffer.blocks.shape[1:]}")
         samples = np.require(audio, np.float32, ["C", "W"]).reshape(-1)
-        exchange(self.port.address, samples, np.float64(time), overflowed)
+        exchange(self.device_buffer.address, samples, np.float64(time), overflowed)
 
     def hop_loop(self) -> None:
         """Process what was captured; while `engine.running`, wait for more."""

@@ -1,6 +1,6 @@
 """Carrying audio between devices whose clocks differ, at a constant delay.
 
-Each port ties its frames to the system's clock, so a moment is a place on any output's timeline.
+Each buffer ties its frames to the system's clock, so a moment is a place on any output's timeline.
 A small error in that place is steered out by the resampler's ratio, a large one by a jump.
 """
 
@@ -12,7 +12,12 @@ from robaudio.compiled.atomics import load_acquire, store_shared
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.dsp.resampling import Resampler, configure_resampler, resample, set_drift
-from robaudio.live.realtime.device_buffer import LARGEST_DRIFT, Port, SharedPort, port_at
+from robaudio.live.realtime.device_buffer import (
+    LARGEST_DRIFT,
+    DeviceBuffer,
+    SharedBuffer,
+    device_buffer_at,
+)
 
 LONGEST_BLOCK = 2048  # frames: 8 ms at 192 kHz fit
 
@@ -27,7 +32,7 @@ _LONGEST_LEAD = 1.5  # s; an output that is further behind has stalled
 class Playout(Struct):
     """Follows an output's timeline, to write on it or to read back what was played."""
 
-    port: int  # its address; 0 until attached
+    device_buffer: int  # its address; 0 until attached
     position: int  # the next frame
     on_track: bool
     opening: float  # two fades from 0 to 1: at the start, and after each jump
@@ -39,11 +44,11 @@ class Playout(Struct):
     frames: Floats = array(1, LONGEST_BLOCK)
 
 
-def attach(playout: Playout, port: SharedPort, rate_in: int, rate_out: int) -> None:
+def attach(playout: Playout, device_buffer: SharedBuffer, rate_in: int, rate_out: int) -> None:
     """Safe while the hop loop runs, once."""
     playout.rate_in = rate_in
     configure_resampler(playout.resampler, rate_in, rate_out, [0], drifts=True)
-    store_shared(playout, "port", port.address)
+    store_shared(playout, "device_buffer", device_buffer.address)
 
 
 @inline
@@ -60,32 +65,34 @@ def _can_steer(playout: Playout, error: float, time: np.float64) -> bool:
 
 
 @inline
-def _realign(playout: Playout, port: Port, moved: int, wanted: int) -> None:
+def _realign(playout: Playout, device_buffer: DeviceBuffer, moved: int, wanted: int) -> None:
     """Take back what is queued past `wanted`, and go on from there if it is still to come."""
-    playout.on_track = moved + port.block <= wanted <= moved + _LONGEST_LEAD * port.rate
+    playout.on_track = (
+        moved + device_buffer.block <= wanted <= moved + _LONGEST_LEAD * device_buffer.rate
+    )
     resume = wanted if playout.on_track else moved
     for frame in range(resume, playout.position):
-        port.samples[frame % port.capacity] = 0.0
+        device_buffer.samples[frame % device_buffer.capacity] = 0.0
     if playout.opening >= 1:
-        playout.dropped += max(playout.position - resume, 0) / port.rate
+        playout.dropped += max(playout.position - resume, 0) / device_buffer.rate
     playout.position, playout.fade = resume, 0.0
 
 
 @kernel
 def play_out(playout: Playout, samples: Floats, due: np.float64) -> None:
     """Add (samples, 1) to the timeline, for the device to fetch from clock time `due` on."""
-    address = load_acquire(playout, "port")
-    port = port_at(address)
-    moved = load_acquire(port, "moved") if address else 0
+    address = load_acquire(playout, "device_buffer")
+    device_buffer = device_buffer_at(address)
+    moved = load_acquire(device_buffer, "moved") if address else 0
     if moved == 0:
         return
-    wanted = int((due - port.pace.origin) * port.rate)
-    error = (playout.position - wanted) / port.rate
-    lead = (playout.position - moved) / port.rate
+    wanted = int((due - device_buffer.pace.origin) * device_buffer.rate)
+    error = (playout.position - wanted) / device_buffer.rate
+    lead = (playout.position - moved) / device_buffer.rate
     if _can_steer(playout, error, due) and playout.on_track and 0 <= lead <= _LONGEST_LEAD:
         set_drift(playout.resampler, 1 + _trim(error))
     else:
-        _realign(playout, port, moved, wanted)
+        _realign(playout, device_buffer, moved, wanted)
     if not playout.on_track:
         playout.dropped += len(samples) / playout.rate_in if playout.opening >= 1 else 0.0
         return
@@ -95,30 +102,34 @@ def play_out(playout: Playout, samples: Floats, due: np.float64) -> None:
         frames = playout.frames[:]
         used, made = resample(playout.resampler, samples, used, frames, start, frames.shape[1])
         for n in range(made):
-            playout.opening = min(playout.opening + 1 / (_OPENING * port.rate), 1.0)
-            playout.fade = min(playout.fade + 1 / (_FADE * port.rate), 1.0)
+            playout.opening = min(playout.opening + 1 / (_OPENING * device_buffer.rate), 1.0)
+            playout.fade = min(playout.fade + 1 / (_FADE * device_buffer.rate), 1.0)
             gain = playout.opening * playout.fade
-            port.samples[(playout.position + n) % port.capacity] += gain * frames[0, n]
+            device_buffer.samples[(playout.position + n) % device_buffer.capacity] += (
+                gain * frames[0, n]
+            )
         playout.position += made
 
 
 @kernel
 def read_back(playout: Playout, count: int, due: np.float64) -> int:
     """Put `count` samples from clock time `due` on into `frames`; return 0 without an output."""
-    address = load_acquire(playout, "port")
-    port, frames = port_at(address), playout.frames[:]
-    if address == 0 or load_acquire(port, "moved") == 0:
+    address = load_acquire(playout, "device_buffer")
+    device_buffer, frames = device_buffer_at(address), playout.frames[:]
+    if address == 0 or load_acquire(device_buffer, "moved") == 0:
         return 0
-    wanted = max(int((due - port.pace.origin) * port.rate), 0)
-    error = (playout.position - wanted) / port.rate
+    wanted = max(int((due - device_buffer.pace.origin) * device_buffer.rate), 0)
+    error = (playout.position - wanted) / device_buffer.rate
     if _can_steer(playout, error, due):
         set_drift(playout.resampler, 1 - _trim(error))
     else:
         playout.position = wanted
-    timeline = port.samples[: port.capacity].reshape((port.capacity, np.int64(1)))
+    timeline = device_buffer.samples[: device_buffer.capacity].reshape(
+        (device_buffer.capacity, np.int64(1))
+    )
     made: Any = np.int64(0)
     while made < count:
-        start = playout.position % port.capacity
+        start = playout.position % device_buffer.capacity
         end, made = resample(playout.resampler, timeline, start, frames, made, count)
         playout.position += end - start
     return count

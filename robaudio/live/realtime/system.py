@@ -40,41 +40,41 @@ def now(_: Any) -> Any:
     return types.float64(), generate
 
 
-class Bell(Struct):
+class Wakeup(Struct):
     """A pipe that never blocks its writer, so that a callback can wake a kernel."""
 
-    rope: int  # the writing end; 0 until opened
+    write_end: int  # the writing end; 0 until opened
     request: NDArray[np.int32] = array(2)  # struct pollfd: the reading end, and POLLIN
     drain: NDArray[np.uint8] = array(256)
 
 
-_bell_at = pointer_cast(Bell)
+_wakeup_at = pointer_cast(Wakeup)
 
 
-def open_bell(bell: Bell, owner: object) -> None:
+def open_wakeup(wakeup: Wakeup, owner: object) -> None:
     """It stays open while `owner` lives, so that no thread can meet a reused descriptor."""
-    reader, bell.rope = os.pipe()
-    bell.request[:] = reader, _POLLIN
-    for descriptor in (reader, int(bell.rope)):
+    reader, wakeup.write_end = os.pipe()
+    wakeup.request[:] = reader, _POLLIN
+    for descriptor in (reader, int(wakeup.write_end)):
         os.set_blocking(descriptor, False)
         weakref.finalize(owner, os.close, descriptor).atexit = False
 
 
 @inline
-def ring_bell(rope: int, any_address: int) -> None:
-    if rope > 0:
-        _write(rope, any_address, 1)
+def wake(write_end: int, any_address: int) -> None:
+    if write_end > 0:
+        _write(write_end, any_address, 1)
 
 
 @inline
-def await_bell(bell: Bell, milliseconds: int) -> None:
-    _poll(bell.request.ctypes.data, 1, milliseconds)
-    _read(bell.request[0], bell.drain.ctypes.data, len(bell.drain))
+def await_wakeup(wakeup: Wakeup, milliseconds: int) -> None:
+    _poll(wakeup.request.ctypes.data, 1, milliseconds)
+    _read(wakeup.request[0], wakeup.drain.ctypes.data, len(wakeup.drain))
 
 
 @kernel
-def await_bell_at(address: int, milliseconds: int) -> None:
-    await_bell(_bell_at(address), milliseconds)
+def await_wakeup_at(address: int, milliseconds: int) -> None:
+    await_wakeup(_wakeup_at(address), milliseconds)
 
 
 @inline

@@ -20,7 +20,7 @@ class Beam(Struct):
     steering: Complexes = array(BINS)  # the talker at the second microphone, over the first
     null_gain: Floats = array(BINS)  # gives diffuse noise the level it has at a microphone
     noise_covariance: Floats = array(4, BINS)  # |x0|², |x1|², Re and Im of x1·conj(x0)
-    canceller: Complexes = array(BINS)  # predicts the beam's noise from the null
+    null_weight: Complexes = array(BINS)  # predicts the beam's noise from the null
     toward: Complexes = array(BINS)
     null: Complexes = array(BINS)
 
@@ -37,10 +37,10 @@ def aim(beam: Beam, azimuth: float) -> None:
         return
     beam.azimuth = azimuth
     step = beam.phase_step * math.sin(math.radians(azimuth))
-    turn, steering = complex(math.cos(step), math.sin(step)), complex(1.0, 0.0)
+    rotation, steering = complex(math.cos(step), math.sin(step)), complex(1.0, 0.0)
     for k in range(BINS):
         beam.steering[k] = steering
-        steering *= turn
+        steering *= rotation
     for k in range(BINS):
         diffuse = 0.5 * (1.0 - beam.coherence[k] * beam.steering[k].real)
         beam.null_gain[k] = 1.0 / math.sqrt(diffuse + SELF_NOISE)
@@ -57,9 +57,9 @@ def form(beam: Beam, spectra: Complexes) -> None:
 
 @kernel
 def learn_noise(beam: Beam, spectra: Complexes, speech_share: Floats) -> None:
-    """Average the covariance of the bins without speech, and refit the canceller; every 16 ms.
+    """Average the covariance of the bins without speech, and refit the null_weight; every 16 ms.
 
-    `toward - canceller·null` is then the minimum-variance distortionless beam.
+    `toward - null_weight·null` is then the minimum-variance distortionless beam.
     """
     noise = beam.noise_covariance
     for k in range(BINS):
@@ -74,4 +74,4 @@ def learn_noise(beam: Beam, spectra: Complexes, speech_share: Floats) -> None:
         aligned = complex(noise[2, k], noise[3, k]) * beam.steering[k].conjugate()
         null_power = 1.001 * (noise[0, k] + noise[1, k]) - 2.0 * aligned.real + TINY_POWER
         shared = complex(noise[0, k] - noise[1, k], 2.0 * aligned.imag)
-        beam.canceller[k] = scaled(shared, 1.0 / (null_power * beam.null_gain[k]))
+        beam.null_weight[k] = scaled(shared, 1.0 / (null_power * beam.null_gain[k]))

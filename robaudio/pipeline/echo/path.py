@@ -28,7 +28,7 @@ _HEARD_BINS = 8, 200
 
 class Path(Struct):
     newest: int  # in `played`, where older blocks follow
-    turn: int
+    constrained: int
     played: Floats = array(PARTITIONS, 2, LINES)
     responses: Floats = array(2, PARTITIONS, 2, LINES)
     variances: Floats = array(PARTITIONS, LINES)
@@ -120,15 +120,15 @@ def learn_path(path: Path, transform: Transform, microphones: int, lead: int) ->
             _correct(played, path.errors[m], variances, path.responses[m, p])
         _update_variances(played, path.weights[lead], path.responses[lead, p], variances)
     # A partition must stay one block long. That takes two transforms, so later ones take turns.
-    path.turn = path.turn % (PARTITIONS - 1) + 1
+    path.constrained = path.constrained % (PARTITIONS - 1) + 1
     for row in range(4):
-        join(path.responses[row % 2, row // 2 * path.turn], transform.four_bins[row])
+        join(path.responses[row % 2, row // 2 * path.constrained], transform.four_bins[row])
     backward(transform, transform.four_bins[:], transform.four_frames[:])
     for row in range(4):
         clear(transform.four_frames[row][BLOCK:])
     forward(transform, transform.four_frames[:], transform.four_bins[:])
     for row in range(4):
-        split(transform.four_bins[row], path.responses[row % 2, row // 2 * path.turn])
+        split(transform.four_bins[row], path.responses[row % 2, row // 2 * path.constrained])
 
 
 @kernel

@@ -35,8 +35,8 @@ _HALF_SECOND = 32  # frames
     _CANCELLED,
     _CROSS_REAL,
     _CROSS_IMAG,
-    _CANCELLER_REAL,
-    _CANCELLER_IMAG,
+    _NULL_WEIGHT_REAL,
+    _NULL_WEIGHT_IMAG,
     _ECHO,
 ) = range(12)
 
@@ -68,12 +68,12 @@ class Features(Struct):
 def _pool(features: Features, beam: Beam, ica: Ica, floor: Floor, echo: Floats) -> None:
     bins, cells = features.bins, features.cells
     for k in range(BINS):
-        toward, null, canceller = beam.toward[k], beam.null[k], beam.canceller[k]
+        toward, null, null_weight = beam.toward[k], beam.null[k], beam.null_weight[k]
         cross = toward * null.conjugate()
         bins[_BEAM, k], bins[_NULL, k] = power(toward), power(null)
-        bins[_CANCELLED, k] = power(toward - canceller * null)
+        bins[_CANCELLED, k] = power(toward - null_weight * null)
         bins[_CROSS_REAL, k], bins[_CROSS_IMAG, k] = cross.real, cross.imag
-        bins[_CANCELLER_REAL, k], bins[_CANCELLER_IMAG, k] = canceller.real, canceller.imag
+        bins[_NULL_WEIGHT_REAL, k], bins[_NULL_WEIGHT_IMAG, k] = null_weight.real, null_weight.imag
     for k in range(BINS):
         bins[_PROJECTED, k] = power(ica.projected_noise[k])
         bins[_ICA_NOISE, k] = power(ica.noise[k])
@@ -151,8 +151,8 @@ def compute_features(
         values[7, c] = 2.0 * _log_ratio(cells[_CANCELLED, c], toward)
         values[8, c] = 3.0 * cells[_CROSS_REAL, c] / (toward + cells[_NULL, c])
         values[9, c] = 3.0 * cells[_CROSS_IMAG, c] / (toward + cells[_NULL, c])
-        values[10, c] = paired * clip(2.0 * cells[_CANCELLER_REAL, c], -3.0, 3.0)
-        values[11, c] = paired * clip(2.0 * cells[_CANCELLER_IMAG, c], -3.0, 3.0)
+        values[10, c] = paired * clip(2.0 * cells[_NULL_WEIGHT_REAL, c], -3.0, 3.0)
+        values[11, c] = paired * clip(2.0 * cells[_NULL_WEIGHT_IMAG, c], -3.0, 3.0)
         values[12, c] = 0.3 * log(min(1.0 + cells[_ECHO, c] / toward, 1e5))
         values[13, c] = 0.3 * log(min(1.0 + features.echo_tail[c] / toward, 1e5))
 

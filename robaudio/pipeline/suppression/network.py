@@ -24,10 +24,10 @@ from robaudio.pipeline.suppression.features import (
 WIDTH = 48  # channels of a band
 NARROW = 16  # channels of a band on the way to and from the wide GRU
 WIDE = 128
-FILTER_TERMS = 5  # gain, canceller's weight, ICA noise's weight, and the null's complex weight
+FILTER_TERMS = 5  # gain, null_weight's weight, ICA noise's weight, and the null's complex weight
 BAND_OUTPUTS = 24  # FILTER_TERMS·BAND_CELLS, rounded up to a tile
 # With a shorter hop, several states take turns, so that each still steps every 16 ms.
-TURNS = HOP // LOW_LATENCY_HOP
+PHASES = HOP // LOW_LATENCY_HOP
 
 
 class Weights(Struct):
@@ -65,8 +65,8 @@ class Weights(Struct):
 class Network(Struct):
     weights: Weights
     step: float  # the unit of the 16-bit weights
-    wide_states: Floats = array(TURNS, WIDE)
-    band_states: Floats = array(TURNS, BANDS, WIDTH)
+    wide_states: Floats = array(PHASES, WIDE)
+    band_states: Floats = array(PHASES, BANDS, WIDTH)
     encoded: Floats = array(BANDS + 2, WIDTH)  # between two bands of zeros
     mixed: Floats = array(BANDS, WIDTH)
     narrow: Floats = array(BANDS, NARROW)
@@ -168,11 +168,11 @@ def _run_bands(network: Network, state: Floats) -> None:
 
 
 @kernel
-def infer(network: Network, inputs: Floats, turn: int) -> float:
+def infer(network: Network, inputs: Floats, phase: int) -> float:
     """Fill `network.filter` from one frame's inputs, and return the probability of speech."""
     _encode(network, inputs)
-    probability = _run_wide(network, network.wide_states[turn])
-    _run_bands(network, network.band_states[turn])
+    probability = _run_wide(network, network.wide_states[phase])
+    _run_bands(network, network.band_states[phase])
     terms = network.filter
     for term in range(FILTER_TERMS):
         for band in range(BANDS):
@@ -187,10 +187,10 @@ def infer(network: Network, inputs: Floats, turn: int) -> float:
 def apply_filter(
     network: Network, beam: Beam, projected_noise: Complexes, speech: Complexes
 ) -> None:
-    """speech = gain·(beam − a·canceller·null − b·ICA noise + c·null), with c complex."""
+    """speech = gain·(beam − a·null_weight·null − b·ICA noise + c·null), with c complex."""
     terms = network.filter
     for k in range(BINS):
         c = CELL_OF_BIN[k]
-        weight = complex(terms[3, c], terms[4, c]) - scaled(beam.canceller[k], terms[1, c])
+        weight = complex(terms[3, c], terms[4, c]) - scaled(beam.null_weight[k], terms[1, c])
         cleaned = beam.toward[k] + weight * beam.null[k] - scaled(projected_noise[k], terms[2, c])
         speech[k] = scaled(cleaned, terms[0, c])
