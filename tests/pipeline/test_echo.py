@@ -4,11 +4,13 @@ from pystoi import stoi
 from scipy import signal
 
 import robaudio
-from robaudio.core.constants import RATE
+from robaudio.core.constants import HOP, RATE
+from robaudio.pipeline.echo.canceller import Canceller, cancel, configure_canceller
 from robaudio.simulation import Room, pair, play, si_sdr
 from robaudio.simulation.robot import PERSON_AZIMUTH, TalkingRobot, first_syllable
 
 LENGTH, SETTLED = 12 * RATE, 5 * RATE
+PAIR = pair()
 
 
 def run(heard, reference, **settings):
@@ -17,13 +19,14 @@ def run(heard, reference, **settings):
     return np.concatenate([chunk.speech, front.flush().speech]), chunk
 
 
-def cancelled(heard, reference):
-    """The pair as it leaves the canceller."""
-    front, hops = robaudio.FrontEnd(), []
-    for start in range(0, len(heard), front.hop):
-        front.process(heard[start:][: front.hop], reference[start:][: front.hop])
-        hops.append(front._chain.incoming[:2].T.copy())
-    return np.concatenate(hops)
+def cancelled(heard, reference, lead=0):
+    """The microphones as they leave the canceller."""
+    canceller = Canceller()
+    configure_canceller(canceller, HOP, heard.shape[1])
+    hops = heard.reshape(-1, HOP, heard.shape[1]).transpose(0, 2, 1).astype(np.float32, order="C")
+    for incoming, played in zip(hops, reference.reshape(-1, HOP).copy(), strict=True):
+        cancel(canceller, incoming, played, lead)
+    return np.concatenate(hops, axis=1).T
 
 
 def starts(chunk):
@@ -34,8 +37,8 @@ def reduction(heard, output, start=SETTLED, stop=None):
     return 20 * np.log10(heard[start:stop, 0].std() / output[start:stop].std())
 
 
-def talking_robot(seed=0, rt60=0.45, positions=None):
-    return TalkingRobot(np.random.default_rng(seed), Room(rt60=rt60), positions or pair())
+def talking_robot(seed=0, rt60=0.45, positions=PAIR):
+    return TalkingRobot(np.random.default_rng(seed), Room(rt60=rt60), positions)
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +164,16 @@ def test_microphones_beyond_the_pair_do_not_point_at_the_robot(reference, speech
     device[:, microphones.channels], device[:, microphones.echo_channel] = sound, reference
     _, chunk = run(device, None, array="respeaker-usb")
     assert np.nanmedian(chunk.azimuth[SETTLED // 256 :]) == pytest.approx(PERSON_AZIMUTH, abs=15)
+
+
+def test_every_microphone_is_cancelled(reference):
+    angles = np.arange(7) * 2 * np.pi / 7
+    robot = talking_robot(
+        6, positions=0.04 * np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1)
+    )
+    heard = robot.echo(reference) + robot.noise(LENGTH)
+    left = cancelled(heard, reference, lead=4)
+    assert (left[SETTLED:].std(axis=0) < 0.06 * heard[SETTLED:].std(axis=0)).all()
 
 
 def test_a_silent_reference_changes_nothing(parts):

@@ -9,6 +9,7 @@ from rocket_fft import c2r, r2c
 from robaudio.compiled.jit import kernel, stay_out_of_line
 from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
 from robaudio.core.constants import BINS, FRAME, HOP
+from robaudio.core.geometry import MOST_MICROPHONES
 
 BLOCK = HOP
 LINES = BINS + 8  # the bin at 8 kHz, and zeros that fill its vector
@@ -19,9 +20,8 @@ class Transform(Struct):
     frame: Floats = array(FRAME)
     bins: Complexes = array(BINS + 1)
     axes: Integers = array(1)
-    # Four transforms in one call fill a vector, and cost little more than one.
-    four_frames: Floats = array(4, FRAME)
-    four_bins: Complexes = array(4, BINS + 1)
+    many_frames: Floats = array(2 * MOST_MICROPHONES, FRAME)
+    many_bins: Complexes = array(2 * MOST_MICROPHONES, BINS + 1)
 
 
 @kernel
@@ -49,6 +49,29 @@ def forward(transform: Transform, frames: Floats, bins: Complexes) -> None:
 def backward(transform: Transform, bins: Complexes, frames: Floats) -> None:
     transform.axes[0] = frames.ndim - 1
     c2r(bins, frames, transform.axes[:], False, np.float64(1) / FRAME, 1)
+
+
+@kernel
+def _padded(rows: int) -> int:
+    """Four transforms in one call fill a vector, and cost little more than one."""
+    return rows if rows == 1 else (rows + 3) // 4 * 4
+
+
+@kernel
+def forward_rows(transform: Transform, rows: int) -> None:
+    """From the first `rows` of `many_frames` to `many_bins`."""
+    stay_out_of_line()
+    for row in range(rows, _padded(rows)):
+        clear(transform.many_frames[row])
+    rows = _padded(rows)
+    forward(transform, transform.many_frames[:rows], transform.many_bins[:rows])
+
+
+@kernel
+def backward_rows(transform: Transform, rows: int) -> None:
+    stay_out_of_line()
+    rows = _padded(rows)
+    backward(transform, transform.many_bins[:rows], transform.many_frames[:rows])
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Subtract the loudspeaker's echo from the pair, hop by hop and with no delay.
+"""Subtract the loudspeaker's echo from every microphone, hop by hop and with no delay.
 
 Nothing is subtracted, or learned, until the reference has been found in the microphone.
 """
@@ -6,15 +6,19 @@ Nothing is subtracted, or learned, until the reference has been found in the mic
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.core.constants import FRAME
+from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.pipeline.echo.blocks import (
     BLOCK,
     EMPHASIS,
     LINES,
     Transform,
     add_filtered,
+    backward_rows,
     clear,
     copy,
-    to_frame,
+    forward_rows,
+    join,
+    split,
     to_spectrum,
 )
 from robaudio.pipeline.echo.loudspeaker import (
@@ -65,7 +69,8 @@ _EARLY_PARTITIONS = 3  # through which the clipping curve is learned
 
 class Canceller(Struct):
     hop: int
-    microphones: int  # 1 or 2
+    microphones: int
+    lead: int  # the microphone that last steered the learning
     filled: int  # samples of this block
     block_peak: float  # of the reference
     # Counts of blocks:
@@ -75,8 +80,8 @@ class Canceller(Struct):
     votes: int
     patience: int
     found: bool
-    echoes: Floats = array(2)  # the estimates' last samples
-    errors: Floats = array(2, BLOCK + 1)  # in time, after the last sample of the block before
+    echoes: Floats = array(MOST_MICROPHONES)  # the estimates' last samples
+    errors: Floats = array(MOST_MICROPHONES, BLOCK + 1)  # after the last sample of the block before
     transform: Transform
     search: Search
     speaker: Loudspeaker
@@ -87,7 +92,7 @@ class Canceller(Struct):
 
 
 def configure_canceller(canceller: Canceller, hop: int, microphones: int) -> None:
-    canceller.hop, canceller.microphones = hop, min(microphones, 2)
+    canceller.hop, canceller.microphones = hop, microphones
     configure_search(canceller.search)
     configure_loudspeaker(canceller.speaker)
 
@@ -106,8 +111,11 @@ def _subtract(canceller: Canceller, incoming: Floats, estimate: Floats, lead: in
     to_spectrum(transform, canceller.speaker.frames[0], path.played[path.newest])
     predict(path, canceller.microphones)
     for m in range(canceller.microphones):
-        to_frame(transform, path.estimates[m])
-        samples, echo, last = incoming[m], transform.frame[BLOCK + filled :], canceller.echoes[m]
+        join(path.estimates[m], transform.many_bins[m])
+    backward_rows(transform, canceller.microphones)
+    for m in range(canceller.microphones):
+        samples, echo = incoming[m], transform.many_frames[m][BLOCK + filled :]
+        last = canceller.echoes[m]
         energy = 0.0
         for n in range(hop):
             last = echo[n] = echo[n] + EMPHASIS * last
@@ -179,13 +187,15 @@ def _trace_curve(canceller: Canceller, lead: int) -> bool:
 @kernel
 def _learn(canceller: Canceller, lead: int) -> None:
     path, speaker, transform = canceller.path, canceller.speaker, canceller.transform
-    clear(transform.frame[:BLOCK])
     for m in range(canceller.microphones):
-        error = canceller.errors[m]
+        error, frame = canceller.errors[m], transform.many_frames[m]
+        clear(frame[:BLOCK])
         for n in range(BLOCK):
-            transform.frame[BLOCK + n] = error[n + 1] - EMPHASIS * error[n]
+            frame[BLOCK + n] = error[n + 1] - EMPHASIS * error[n]
         error[0] = error[BLOCK]
-        to_spectrum(transform, transform.frame[:], path.errors[m])
+    forward_rows(transform, canceller.microphones)
+    for m in range(canceller.microphones):
+        split(transform.many_bins[m], path.errors[m])
         weigh(path, m)
     if _trace_curve(canceller, lead):
         learn_curve(speaker, canceller.effects[:], path.errors[lead], path.weights[lead])
@@ -224,12 +234,12 @@ def is_lost(canceller: Canceller) -> bool:
 
 @kernel
 def cancel(canceller: Canceller, incoming: Floats, reference: Floats, lead: int) -> None:
-    """Take the echo out of one hop of the pair, `incoming` (microphones, samples), in place.
+    """Take the echo out of one hop, `incoming` (microphones, samples), in place.
 
     `reference` is replaced by the estimate of the echo at the `lead` microphone, which must be one
     that works: its error steers the learning.
     """
-    hop, frames = canceller.hop, canceller.search.frames
+    hop, frames, canceller.lead = canceller.hop, canceller.search.frames, lead
     played, at = reference[:hop], BLOCK + canceller.filled
     peak = feed(canceller.speaker, played)
     canceller.block_peak = max(canceller.block_peak, peak)

@@ -8,14 +8,16 @@ no double-talk detector is needed. The microphones share their variances.
 from robaudio.compiled.arithmetic import TINY_POWER, follow, single
 from robaudio.compiled.jit import kernel, stay_out_of_line
 from robaudio.compiled.structs import Floats, Struct, array
+from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.pipeline.echo.blocks import (
     BLOCK,
     LINES,
     Transform,
     add_filtered,
-    backward,
+    backward_rows,
     clear,
-    forward,
+    copy,
+    forward_rows,
     join,
     split,
 )
@@ -30,15 +32,15 @@ class Path(Struct):
     newest: int  # in `played`, where older blocks follow
     constrained: int
     played: Floats = array(PARTITIONS, 2, LINES)
-    responses: Floats = array(2, PARTITIONS, 2, LINES)
+    responses: Floats = array(MOST_MICROPHONES, PARTITIONS, 2, LINES)
     variances: Floats = array(PARTITIONS, LINES)
-    tails: Floats = array(2, 2, LINES)  # this block's echo of the earlier ones
+    tails: Floats = array(MOST_MICROPHONES, 2, LINES)  # this block's echo of the earlier ones
     tail_doubt: Floats = array(LINES)
-    estimates: Floats = array(2, 2, LINES)
+    estimates: Floats = array(MOST_MICROPHONES, 2, LINES)
     doubt: Floats = array(LINES)  # expected power of the estimate's error
-    errors: Floats = array(2, 2, LINES)
-    error_powers: Floats = array(2, LINES + 2)  # smoothed; bin k is at k + 1
-    weights: Floats = array(2, LINES)  # 1 / the error's expected power
+    errors: Floats = array(MOST_MICROPHONES, 2, LINES)
+    error_powers: Floats = array(MOST_MICROPHONES, LINES + 2)  # smoothed; bin k is at k + 1
+    weights: Floats = array(MOST_MICROPHONES, LINES)  # 1 / the error's expected power
 
 
 @kernel
@@ -52,10 +54,10 @@ def _add_doubt(played: Floats, variances: Floats, doubt: Floats) -> None:
 def begin_block(path: Path, microphones: int) -> None:
     """Make room for a new block in `played`, and sum the echo that it inherits."""
     path.newest = (path.newest + PARTITIONS - 1) % PARTITIONS
-    for k in range(LINES):
-        path.tail_doubt[k] = 0.0
-        for m in range(2):
-            path.tails[m, 0, k] = path.tails[m, 1, k] = 0.0
+    clear(path.tail_doubt[:])
+    for m in range(microphones):
+        clear(path.tails[m, 0])
+        clear(path.tails[m, 1])
     for p in range(1, PARTITIONS):
         played = path.played[(path.newest + p) % PARTITIONS]
         _add_doubt(played, path.variances[p], path.tail_doubt[:])
@@ -66,19 +68,17 @@ def begin_block(path: Path, microphones: int) -> None:
 @kernel
 def predict(path: Path, microphones: int) -> None:
     """Fill `estimates` and `doubt` from as much of the newest block as has been played."""
-    for k in range(LINES):
-        path.doubt[k] = path.tail_doubt[k]
-        for m in range(2):
-            path.estimates[m, 0, k] = path.tails[m, 0, k]
-            path.estimates[m, 1, k] = path.tails[m, 1, k]
+    copy(path.tail_doubt[:], path.doubt[:])
     _add_doubt(path.played[path.newest], path.variances[0], path.doubt[:])
     for m in range(microphones):
+        copy(path.tails[m, 0], path.estimates[m, 0])
+        copy(path.tails[m, 1], path.estimates[m, 1])
         add_filtered(path.played[path.newest], path.responses[m, 0], path.estimates[m])
 
 
 @kernel
 def weigh(path: Path, m: int) -> None:
-    """Set a microphone's `weights`. With the other's, its filter could diverge unchecked."""
+    """Set a microphone's `weights`. With another's, its filter could diverge unchecked."""
     error, smoothed, weights = path.errors[m], path.error_powers[m], path.weights[m]
     for k in range(LINES):
         now = error[0, k] * error[0, k] + error[1, k] * error[1, k]
@@ -121,14 +121,15 @@ def learn_path(path: Path, transform: Transform, microphones: int, lead: int) ->
         _update_variances(played, path.weights[lead], path.responses[lead, p], variances)
     # A partition must stay one block long. That takes two transforms, so later ones take turns.
     path.constrained = path.constrained % (PARTITIONS - 1) + 1
-    for row in range(4):
-        join(path.responses[row % 2, row // 2 * path.constrained], transform.four_bins[row])
-    backward(transform, transform.four_bins[:], transform.four_frames[:])
-    for row in range(4):
-        clear(transform.four_frames[row][BLOCK:])
-    forward(transform, transform.four_frames[:], transform.four_bins[:])
-    for row in range(4):
-        split(transform.four_bins[row], path.responses[row % 2, row // 2 * path.constrained])
+    rows = 2 * microphones
+    for row in range(rows):
+        join(path.responses[row // 2, row % 2 * path.constrained], transform.many_bins[row])
+    backward_rows(transform, rows)
+    for row in range(rows):
+        clear(transform.many_frames[row][BLOCK:])
+    forward_rows(transform, rows)
+    for row in range(rows):
+        split(transform.many_bins[row], path.responses[row // 2, row % 2 * path.constrained])
 
 
 @kernel
@@ -150,5 +151,5 @@ def forget(path: Path) -> None:
         clear(path.variances[p])
         for part in range(2):
             clear(path.played[p, part])
-            clear(path.responses[0, p, part])
-            clear(path.responses[1, p, part])
+            for m in range(MOST_MICROPHONES):
+                clear(path.responses[m, p, part])

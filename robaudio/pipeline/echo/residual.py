@@ -79,7 +79,7 @@ def _estimate(residual: Residual, canceller: Canceller, tick: bool) -> None:
         return
     residual.loudness = loudness
     oldest = path.played[(path.newest + PARTITIONS - 1) % PARTITIONS]
-    last = path.responses[0, PARTITIONS - 1]
+    last = path.responses[canceller.lead, PARTITIONS - 1]
     for k in range(BINS):
         played = oldest[0, k] * oldest[0, k] + oldest[1, k] * oldest[1, k]
         leaving = played * (last[0, k] * last[0, k] + last[1, k] * last[1, k])

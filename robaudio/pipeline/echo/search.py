@@ -17,7 +17,7 @@ from robaudio.pipeline.echo.blocks import (
     LINES,
     Transform,
     copy,
-    forward,
+    forward_rows,
     split,
     to_frame,
 )
@@ -83,11 +83,11 @@ def listen(search: Search, transform: Transform) -> None:
     for signal in range(3):
         frame = search.frames[signal]
         for n in range(FRAME):
-            transform.four_frames[signal, n] = frame[n] * search.window[n]
+            transform.many_frames[signal, n] = frame[n] * search.window[n]
         copy(frame[BLOCK:], frame)
-    forward(transform, transform.four_frames[:], transform.four_bins[:])
+    forward_rows(transform, 3)
     for signal in range(3):
-        split(transform.four_bins[signal], search.spectra[signal])
+        split(transform.many_bins[signal], search.spectra[signal])
         phases = search.played[search.newest] if signal == REFERENCE else search.phases[signal]
         _whiten(search, signal, phases)
     search.played_powers[search.newest] = search.powers[REFERENCE]
