@@ -168,9 +168,7 @@ def test_microphones_beyond_the_pair_do_not_point_at_the_robot(reference, speech
 
 def test_every_microphone_is_cancelled(reference):
     angles = np.arange(7) * 2 * np.pi / 7
-    robot = talking_robot(
-        6, positions=0.04 * np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1)
-    )
+    robot = talking_robot(6, positions=0.04 * np.stack([np.cos(angles), np.sin(angles)], 1))
     heard = robot.echo(reference) + robot.noise(LENGTH)
     left = cancelled(heard, reference, lead=4)
     assert (left[SETTLED:].std(axis=0) < 0.06 * heard[SETTLED:].std(axis=0)).all()
