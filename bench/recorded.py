@@ -72,7 +72,7 @@ def responses(settings: Settings, speech: Path, noise: Path, files: list[Path]) 
 def robot(settings: Settings, speech: Path, noise: Path) -> None:
     """Simulated talkers at 0 or 5 dB over an array's own recording of noise."""
     rng, recording, trials = np.random.default_rng(0), read_pair(noise, settings), []
-    positions = simulation.pair(settings.spacing)
+    positions = simulation.pair(settings.spacing or 0.0215)
     for n, voice in enumerate(sentences(speech)):
         scene = simulation.scene(rng, voice, azimuth=rng.uniform(-60, 60), positions=positions)
         own_noise = simulation.looped(rng, recording, len(voice))

@@ -9,7 +9,7 @@ from robaudio.cli.options import Force, option
 from robaudio.cli.process import prepare_kernels
 from robaudio.cli.terminal import printable, progress_bar, say
 from robaudio.core.geometry import Position
-from robaudio.core.settings import SOLVERS, Settings
+from robaudio.core.settings import DEFAULT_SPACING, SOLVERS, Settings
 from robaudio.separation.limits import CONVOLUTIVE, INSTANTANEOUS, Limits
 
 if TYPE_CHECKING:
@@ -131,7 +131,11 @@ def _positions(
         array = Settings(array=settings.array, channels=chosen[:2]).microphones(n_channels)
         return [array.positions[array.channels.index(channel)] for channel in chosen]
     known = spacing_given or len(chosen) == 2
-    return [(n * settings.spacing, 0.0) for n in range(len(chosen))] if known else []
+    return (
+        [(n * (settings.spacing or DEFAULT_SPACING), 0.0) for n in range(len(chosen))]
+        if known
+        else []
+    )
 
 
 def _read(recording: "Recording", chosen: list[int], limits: Limits) -> "np.ndarray":

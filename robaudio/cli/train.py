@@ -9,7 +9,7 @@ import typer
 from robaudio.cli.options import Force, with_settings
 from robaudio.cli.process import prepare_kernels
 from robaudio.cli.terminal import progress_bar, say
-from robaudio.core.settings import Settings
+from robaudio.core.settings import DEFAULT_SPACING, Settings
 
 
 @with_settings("spacing", "channels")
@@ -54,7 +54,7 @@ def train(
     inputs = [*speech_files, *noise_files, *([Path(start_from)] if start_from else [])]
     check_outputs([output], inputs, force or checkpoint_path(output).exists())
     minutes = minutes or (10 if start_from else 120)
-    plan = Plan(minutes, start_from, settings.spacing, not without_ica, seed)
+    plan = Plan(minutes, start_from, settings.spacing or DEFAULT_SPACING, not without_ica, seed)
     trainer = Trainer(plan, output)
     with progress_bar() as bar:
         reading = bar.add_task("reading", total=len(speech_files) + len(noise_files))

@@ -1,4 +1,4 @@
-"""The rate and the framing at which the chain works."""
+"""The rate, the framing and the room for talkers with which the chain works."""
 
 import numpy as np
 
@@ -7,4 +7,5 @@ FRAME = 512
 HOP = 256
 LOW_LATENCY_HOP = 64
 BINS = FRAME // 2  # that are enhanced; a spectrum has one more, at 8 kHz
+MOST_TALKERS = 4
 FREQUENCIES = np.arange(BINS) * RATE / FRAME

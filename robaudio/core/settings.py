@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from robaudio.core.constants import MOST_TALKERS
 from robaudio.core.geometry import SPACING_RANGE, Microphones, Profile, load_profile
 from robaudio.core.limits import MOST_CHANNELS
 
@@ -24,7 +25,7 @@ SOLVERS = (
 )
 SUPPRESSORS = ("learned", "subtraction", "none")
 MODES = ("asr", "listen")
-DEFAULT_SPACING = 0.0215  # m
+DEFAULT_SPACING = 0.0215  # m; assumed until it is measured
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,22 @@ def _to_channels(value: Any) -> tuple[int, ...]:
     return channels
 
 
+def _to_talkers(value: Any) -> int:
+    _require(isinstance(value, numbers.Integral | str) and type(value) is not bool, value)
+    return int(_require(1 <= int(value) <= MOST_TALKERS, value))
+
+
+def _to_sectors(value: Any) -> tuple[tuple[float, float], ...]:
+    """From pairs, from their angles in one flat list, or from text such as 110:160,-30:-10."""
+    if isinstance(value, str):
+        value = [sector.split(":") for sector in value.split(",") if sector.strip()]
+    listed = list(_require(not isinstance(value, bytes | dict), value))
+    if all(isinstance(angle, numbers.Real) for angle in listed):
+        listed = list(zip(listed[::2], listed[1::2], strict=True))
+    _require(not any(isinstance(sector, str) for sector in listed), value)
+    return tuple((_DEGREES.convert(first), _DEGREES.convert(last)) for first, last in listed)
+
+
 def _to_path(value: Any) -> str:
     return os.fsdecode(_require(value != "", value))
 
@@ -80,6 +97,8 @@ _GAIN = Kind(
     f"auto or {_DECIBELS.accepted}",
     lambda value: value if value == "auto" else _DECIBELS.convert(value),
 )
+_SHARE = Kind("0..1", "0 to 1", _number("", 0, 1).convert)
+_SECTORS = Kind("FROM:TO", "pairs of angles from -360 to 360 degrees, such as 110:160", _to_sectors)
 _SWITCH = Kind("", "true or false", lambda value: bool(_require(value in (True, False), value)))
 
 
@@ -91,10 +110,10 @@ def _setting(default: Any, kind: Kind, meaning: str) -> Any:
 class Settings:
     """What the front end does. An unknown keyword or a bad value raises ValueError."""
 
-    spacing: float = _setting(
-        DEFAULT_SPACING,
+    spacing: float | None = _setting(
+        None,
         _number("METRES", *SPACING_RANGE),
-        "Distance between the two microphones. An array's profile supplies its own.",
+        "Distance between the two microphones. Unset: the profile's, or else it is measured.",
     )
     channels: tuple[int, ...] | None = _setting(
         None,
@@ -135,8 +154,25 @@ class Settings:
         False, _SWITCH, "Shorter hops and delay, for more CPU and slightly less suppression."
     )
     direction: float | None = _setting(
-        None, _DEGREES, "Listen toward this azimuth. Unset: follow the talker."
+        None, _DEGREES, "Listen toward this azimuth alone. Unset: hear everyone."
     )
+    width: float = _setting(
+        30.0, _number("DEGREES", 1, 360), "The whole angle that is heard around `direction`."
+    )
+    ignore: tuple[tuple[float, float], ...] | None = _setting(
+        None,
+        _SECTORS,
+        "Sectors whose voices are not heard, each anticlockwise from one azimuth to the next.",
+    )
+    talkers: int = _setting(
+        2,
+        Kind("N", f"a whole number from 1 to {MOST_TALKERS}", _to_talkers),
+        "How many people who speak at once each get their own audio.",
+    )
+    sensitivity: float = _setting(
+        0.5, _SHARE, "How readily speech starts: more misses fewer words, and starts falsely more."
+    )
+    barge_in: float = _setting(0.5, _SHARE, "The same, while the robot itself is talking.")
     echo_channel: int | None = _setting(
         None,
         Kind("N", "a channel number from 0", _to_channel),
@@ -173,7 +209,7 @@ class Settings:
         pair = self.channels or (profile.pair if profile else ())
         if self.echo_channel in pair:
             raise ValueError(f"echo_channel {self.echo_channel} is a microphone: choose another")
-        if profile and self.spacing != DEFAULT_SPACING:
+        if profile and self.spacing is not None:
             raise ValueError(
                 "the array's profile sets the spacing: give array or spacing, not both"
             )
@@ -210,7 +246,8 @@ class Settings:
                     f"the input has {n_channels} channel{'s' * (n_channels > 1)}: choose the "
                     "microphones with --channels 0,1 (and --spacing), or name the --array"
                 )
-            chosen = Microphones(pair, ((0.0, 0.0), (self.spacing, 0.0))[: len(pair)], echo)
+            places = (0.0, 0.0), (self.spacing or DEFAULT_SPACING, 0.0)
+            chosen = Microphones(pair, places[: len(pair)], echo)
             remedy = "channels count from 0"
         highest = max(*chosen.channels, echo or 0)
         if highest >= n_channels:

@@ -16,6 +16,10 @@ from robaudio.core.settings import Settings
         ({"channels": (1, 1)}, "different"),
         ({"channels": (0, 1.5)}, "channels"),
         ({"channels": "-1,0"}, "channels"),
+        ({"talkers": 5}, "1 to 4"),
+        ({"ignore": [110]}, "pairs of angles"),
+        ({"ignore": "110-160"}, "110:160"),
+        ({"sensitivity": 2}, "0 to 1"),
         ({"mode": "loud"}, "asr, listen"),
         ({"gain": True}, "auto or"),
         ({"low_latency": "no"}, "true or false"),
@@ -49,6 +53,13 @@ def test_text_and_values_mean_the_same_and_are_frozen():
     assert settings == Settings(channels=[2, 1], gain=-3, echo_channel=np.int64(5))
     with pytest.raises(dataclasses.FrozenInstanceError):
         settings.gain = 0
+
+
+@pytest.mark.parametrize(
+    "sectors", ["110:160,-30:-10", [110, 160, -30, -10], np.array([[110, 160], [-30, -10]])]
+)
+def test_sectors_as_text_a_flat_list_or_pairs(sectors):
+    assert Settings(ignore=sectors).ignore == ((110, 160), (-30, -10))
 
 
 def test_choosing_microphones():

@@ -16,7 +16,7 @@ from typing import Any
 
 from robaudio.core.geometry import recognise
 from robaudio.core.limits import check_rate
-from robaudio.core.settings import DEFAULT_SPACING, Settings
+from robaudio.core.settings import Settings
 
 _PATIENCE = 8  # s for an answer; PortAudio tries every device as it starts
 
@@ -139,7 +139,7 @@ def input_format(
 ) -> tuple[Settings, int, int]:
     """The settings with the profile that the device's name suggests, and its rate and channels."""
     profile = settings.profile or recognise(device.model)
-    if profile and not settings.array and settings.spacing == DEFAULT_SPACING:
+    if profile and not settings.array and settings.spacing is None:
         settings = dataclasses.replace(settings, array=profile.name)
     highest = max(1, *settings.channels or (), settings.echo_channel or 0)
     if settings.echo_channel is not None and not settings.channels:
