@@ -1,88 +1,34 @@
-"""The decorators that compile kernels, and a disk cache that can never serve stale code."""
+"""The decorators that compile kernels.
 
-import contextlib
-import functools
-import hashlib
-import re
+This and `cache` override private members of numba, which is why pyproject.toml bounds its version.
+"""
+
 from collections.abc import Callable
-from importlib import metadata
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import (
-    caching,
     ccallback,
     codegen,
     compiler,
     compiler_machinery,
     ir,
     registry,
-    runtime,
     types,
     untyped_passes,
 )
 from numba.extending import intrinsic
 
+from robaudio.compiled.cache import cache_for
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from robaudio([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_FFT_VERSION = metadata.version("rocket-fft")  # cached code calls into its library
 # Every fast-math flag but the two that would compile away checks for NaN and infinity.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
 _BARE = {"error_model": "numpy", "_nrt": False}  # nothing raises, and nothing allocates
 _OPTIONS = {**_BARE, "nogil": True, "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
-
-
-@functools.cache
-def _read(source: Path) -> tuple[str, list[Path]]:
-    """A source file's text, and the package's modules that it imports."""
-    text = source.read_text(encoding="utf-8")
-    imported = []
-    for module, names in _IMPORT.findall(text):
-        base = _PACKAGE.joinpath(*module.split("."))
-        imported += [
-            base.with_suffix(".py"),
-            *(base / f"{n}.py" for n in re.findall(r"\w+", names)),
-        ]
-    return text, [path for path in imported if path.is_file()]
-
-
-@functools.cache
-def source_digest(source: Path) -> str:
-    """A hash of a file and of all that it imports from the package, directly or not."""
-    sources = [source]
-    for known in sources:
-        sources += [path for path in dict.fromkeys(_read(known)[1]) if path not in sources]
-    texts = [_FFT_VERSION, *(_read(path)[0] for path in sources)]
-    return hashlib.sha256("".join(texts).encode()).hexdigest()
-
-
-class _Cache(caching.FunctionCache):
-    """numba's cache looks at a kernel's own file only; this one also looks at its callees'."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = source_digest(Path(function.__code__.co_filename))
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first import its whole compiler, though the code needs only its runtime."""
-        runtime.rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs time at the next start, no more
-            super().save_overload(signature, data)
-
-
-def _cache_for(function: Callable[..., Any]) -> Any:
-    try:
-        return _Cache(function)
-    except RuntimeError:  # no writable cache folder: compile at each start
-        return caching.NullCache()
 
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
@@ -147,7 +93,7 @@ class _Entry(registry.CPUDispatcher):
         super().__init__(
             function, targetoptions={"nopython": True, **_OPTIONS}, pipeline_class=_Compiler
         )
-        self._cache = _cache_for(function)
+        self._cache = cache_for(function)
 
     @property
     def _numba_type_(self) -> Any:
@@ -192,6 +138,6 @@ def c_function_code(
 ) -> tuple[str, bytes]:
     """The symbol and LLVM bitcode of a C function, for a process that has not loaded numba."""
     compiled = ccallback.CFunc(function, (arguments, result), {}, dict(_BARE))
-    compiled._cache = _cache_for(function)
+    compiled._cache = cache_for(function)
     compiled.compile()
     return compiled.native_name, compiled._library._get_module_for_linking().as_bitcode()
