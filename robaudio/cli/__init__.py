@@ -1,7 +1,8 @@
 """The `robaudio` command. Each subcommand is the function of its name in the module of its name.
 
 Those modules import numpy, numba and the like inside the function, so that `--help` is quick.
-They raise ValueError or OSError with a line for the user, and `main` prints it.
+They raise ValueError or OSError with a line for the user, and `main` prints it. Below this layer,
+messages name keywords in backticks, and `terminal.say` shows each as that parameter's flag.
 """
 
 import gc
@@ -13,7 +14,7 @@ from typing import Annotated
 import typer
 
 import robaudio
-from robaudio.cli.terminal import Notices, describe, log, say
+from robaudio.cli.terminal import Notices, describe, log, say, use_flags
 from robaudio.files.outputs import discard
 
 COMMANDS = ("demo", "enhance", "live", "separate", "devices", "doctor", "latency", "train")
@@ -35,6 +36,10 @@ def _robaudio(
     """A real-time, two-microphone hearing front end for robots. Try `robaudio demo` first."""
     if context.invoked_subcommand is None:
         print(context.get_help())
+        return
+    parameters = context.command.commands[context.invoked_subcommand].params  # type: ignore[attr-defined]
+    flags = {parameter.name: max(parameter.opts, key=len) for parameter in parameters}
+    use_flags({name: flag for name, flag in flags.items() if flag.startswith("--")})
 
 
 def _application() -> typer.Typer:

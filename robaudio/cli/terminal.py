@@ -3,8 +3,9 @@
 import contextlib
 import contextvars
 import logging
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from robaudio.files.outputs import printable
@@ -14,6 +15,27 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("robaudio")
 _subject = contextvars.ContextVar("subject", default="")
+_KEYWORD = re.compile(r"`(\w+)(?:=([^`]+))?`")
+_flags: dict[str, str] = {}
+
+
+def use_flags(flags: Mapping[str, str]) -> None:
+    """Take the running command's flags, by the names of its parameters."""
+    _flags.clear()
+    _flags.update(flags)
+
+
+def with_flags(message: object) -> str:
+    """The library writes keywords as `channels` or `channels=(0, 1)`; here they are flags."""
+
+    def flag(keyword: re.Match[str]) -> str:
+        name, value = keyword.groups("True")
+        if name not in _flags:
+            return keyword[0]
+        plain = re.sub(r"""[()"' ]""", "", value)
+        return _flags[name] if value == "True" else f"{_flags[name]} {plain}"
+
+    return _KEYWORD.sub(flag, f"{message}")
 
 
 def describe(error: Exception) -> str:
@@ -25,7 +47,8 @@ def describe(error: Exception) -> str:
 
 def say(message: object) -> None:
     """Print one line to standard error, above the progress bar if there is one."""
-    line = f"{message}" if _subject.get() in f"{message}" else f"{_subject.get()}: {message}"
+    message = with_flags(message)
+    line = message if _subject.get() in message else f"{_subject.get()}: {message}"
     sys.stderr.write(f"robaudio: {printable(line)}\n")
     sys.stderr.flush()
 

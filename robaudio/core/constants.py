@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from robaudio.core.limits import MOST_TALKERS as MOST_TALKERS  # `--help` must not load NumPy
+
 RATE = 16_000
 FRAME = 512
 HOP = 256
 LOW_LATENCY_HOP = 64
 BINS = FRAME // 2  # that are enhanced; a spectrum has one more, at 8 kHz
-MOST_TALKERS = 4
 FREQUENCIES = np.arange(BINS) * RATE / FRAME

@@ -3,6 +3,7 @@
 import numbers
 
 MOST_CHANNELS = 64
+MOST_TALKERS = 4
 RATE_RANGE = (8000, 192000)  # Hz
 
 

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from robaudio.core.constants import MOST_TALKERS
-from robaudio.core.geometry import SPACING_RANGE, Microphones, Profile, load_profile
-from robaudio.core.limits import MOST_CHANNELS
+from robaudio.core.geometry import SPACING_RANGE, Microphones, Profile, load_profile, profile_source
+from robaudio.core.limits import MOST_CHANNELS, MOST_TALKERS
 
 SOLVERS = (
     "kurtosis",
@@ -122,7 +121,7 @@ class Settings:
     )
     array: str | None = _setting(
         None,
-        Kind("NAME|FILE", "a profile's name or file", _to_path),
+        Kind("NAME|FILE", "a profile's name, file or fields", profile_source),
         "The microphone array. Live devices are also recognised by their names.",
     )
     solver: str = _setting(
@@ -200,7 +199,7 @@ class Settings:
             try:
                 converted = field.default if value is None else kind.convert(value)
             except (ValueError, TypeError, OverflowError):
-                raise ValueError(f"{name} must be {kind.accepted}, not {value!r}") from None
+                raise ValueError(f"`{name}` must be {kind.accepted}, not {value!r}") from None
             object.__setattr__(self, name, converted)
         self._check_together()
 
@@ -208,15 +207,15 @@ class Settings:
         profile = self.profile
         pair = self.channels or (profile.pair if profile else ())
         if self.echo_channel in pair:
-            raise ValueError(f"echo_channel {self.echo_channel} is a microphone: choose another")
+            raise ValueError(f"`echo_channel={self.echo_channel}` is a microphone: choose another")
         if profile and self.spacing is not None:
             raise ValueError(
-                "the array's profile sets the spacing: give array or spacing, not both"
+                "the array's profile sets the spacing: give `array` or `spacing`, not both"
             )
         if profile:
             profile.microphones(pair, self.echo_channel)
         if self.weights and self.suppressor != "learned":
-            raise ValueError("weights are for the learned suppressor: drop weights or suppressor")
+            raise ValueError("`weights` are for the learned `suppressor`: drop one of the two")
 
     @property
     def profile(self) -> Profile | None:
@@ -244,7 +243,7 @@ class Settings:
             if not 1 <= len(pair) <= 2:
                 raise ValueError(
                     f"the input has {n_channels} channel{'s' * (n_channels > 1)}: choose the "
-                    "microphones with --channels 0,1 (and --spacing), or name the --array"
+                    "microphones with `channels=(0, 1)` (and `spacing`), or name the `array`"
                 )
             places = (0.0, 0.0), (self.spacing or DEFAULT_SPACING, 0.0)
             chosen = Microphones(pair, places[: len(pair)], echo)
@@ -252,4 +251,4 @@ class Settings:
         highest = max(*chosen.channels, echo or 0)
         if highest >= n_channels:
             raise ValueError(f"no channel {highest} in an input of {n_channels}: {remedy}")
-        return chosen
+        return dataclasses.replace(chosen, mounting=chosen.mounting + self.mounting)

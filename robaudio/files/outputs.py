@@ -1,4 +1,4 @@
-"""The rules for every result: it replaces no input, no file without --force, and comes whole."""
+"""The rules for every result: it replaces no input, no file without `force`, and comes whole."""
 
 import contextlib
 import os
@@ -63,7 +63,7 @@ class OutputGuard:
         if path.is_dir():
             raise ValueError(f"{path} is a folder: give a file's name")
         if path.exists() and not self._force:
-            raise FileExistsError(f"{path} exists: choose another output, or give --force")
+            raise FileExistsError(f"{path} exists: choose another output, or give `force=True`")
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:

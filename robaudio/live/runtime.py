@@ -263,7 +263,7 @@ class Runtime:
             self.journal.add(gap_event(self.time, dropped - self._drops_told, "playback"))
             self._drops_told, self._spells = dropped, self._spells + 1
             if self._spells == _MANY_SPELLS:
-                _log.warning("playback keeps dropping audio: give it a larger --buffer")
+                _log.warning("playback keeps dropping audio: give it a larger `buffer`")
 
     def _take_down(self) -> None:
         self.stopping.set()

@@ -124,7 +124,7 @@ def new_chain(
     chain.learned = settings.suppressor == "learned"
     chain.passes_through = settings.suppressor == "none"
     chain.beam_kept = _BEAM_KEPT[settings.suppressor] if settings.mode == "asr" else 0.0
-    chain.mounting = settings.mounting
+    chain.mounting = microphones.mounting
     chain.steered = _millidegrees(settings.direction)
     chain.echo_channel = -1 if microphones.echo_channel is None else microphones.echo_channel
     chain.conditions.low_latency = settings.low_latency

@@ -44,3 +44,20 @@ def test_the_demo_gains_and_keeps_its_earlier_results(tmp_path, capsys):
     assert after[-8000:].std() < 0.3 * before[-8000:].std()  # only noise there
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
     assert main(["demo", "-o", str(tmp_path)]) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ([], "with --channels 0,1 (and --spacing), or name the --array"),
+        (["--longest-utterance", "0"], "--longest-utterance must be"),
+        (["--array", '{"pair": [0, 1]}'], "--array is not an array profile"),
+        (["--events", "taken"], "or give --force"),
+    ],
+)
+def test_the_librarys_keywords_are_shown_as_flags(options, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    soundfile.write("four.wav", [[0.0] * 4] * 100, 16000)
+    (tmp_path / "taken").touch()
+    assert main(["enhance", "four.wav", "-o", "out.wav", *options]) == 1
+    assert words in capsys.readouterr().err

@@ -66,7 +66,7 @@ def test_choosing_microphones():
     assert Settings().microphones(1).channels == (0,)
     assert Settings(echo_channel=0).microphones(3).channels == (1, 2)
     assert Settings(channels=(3, 1), spacing=0.05).microphones(4).spacing == 0.05
-    with pytest.raises(ValueError, match="--channels"):
+    with pytest.raises(ValueError, match=r"`channels=\(0, 1\)`"):
         Settings().microphones(4)
     with pytest.raises(ValueError, match="no channel 2"):
         Settings(channels=(1, 2)).microphones(2)

@@ -19,7 +19,7 @@ def test_an_existing_file_needs_force_and_no_path_serves_twice(tmp_path):
     old = tmp_path / "old.wav"
     old.touch()
     check_outputs([old], [], force=True)
-    with pytest.raises(FileExistsError, match="--force"):
+    with pytest.raises(FileExistsError, match="force=True"):
         check_outputs([old], [], force=False)
     with pytest.raises(ValueError, match="two outputs"):
         check_outputs([tmp_path / "a.wav", tmp_path / "sub/../a.wav"], [], force=True)

@@ -64,7 +64,7 @@ class Worker:
         if answer.get("fatal") and "not found" in answer["error"]:
             raise OSError("live audio needs PortAudio: sudo apt install libportaudio2")
         if "error" in answer:
-            remedy = "check --input-rate and --input-channels, and that nothing else is using it"
+            remedy = "check `input_rate` and `input_channels`, and that nothing else is using it"
             cause = f"cannot open {self.label} ({answer['error']}): {remedy}"
             raise DeviceUnavailable(self._busy() or cause)
         return dict(answer)
