@@ -74,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         say(f"{error.format_message()} (see --help)")
         return 2
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, MemoryError) as error:
         say(describe(error))
         return 1
     finally:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from robaudio.cli.options import Force, option, with_settings
-from robaudio.cli.process import on_stop, prepare_kernels, usable_cores
+from robaudio.cli.process import on_stop, prepare_kernels, quiet_decoder, usable_cores
 from robaudio.cli.terminal import about, describe, progress_bar, say
 from robaudio.core.limits import MOST_CHANNELS
 from robaudio.core.settings import Settings
@@ -75,8 +75,9 @@ def enhance(
             raise ValueError(
                 "several inputs need -o FOLDER/, and no -, --noise, --events or --plot"
             )
-        with on_stop():
-            _enhance_many(pair_with_outputs(inputs, destination), settings, jobs, force)
+        pairs = pair_with_outputs(inputs, destination)
+        with on_stop(), quiet_decoder(source for source, _ in pairs):
+            _enhance_many(pairs, settings, jobs, force)
         return
 
     if to_folder:
@@ -149,7 +150,7 @@ def _enhance_many(
                 guard.admit(target)
                 with open_audio(source) as recording:
                     enhance_recording(recording, Results(target), settings, advance)
-            except (ValueError, OSError) as error:
+            except (ValueError, OSError, MemoryError) as error:
                 say(describe(error))
                 return False
             finally:

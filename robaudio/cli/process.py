@@ -5,10 +5,12 @@ import functools
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from robaudio.cli.terminal import about, say
+from robaudio.files.outputs import discard
 
 
 @functools.cache
@@ -39,6 +41,21 @@ def prepare_kernels() -> None:
             pass
 
     event.register("numba:compile", Announcer())
+
+
+@contextlib.contextmanager
+def quiet_decoder(inputs: Iterable[Path]) -> Iterator[None]:
+    """The MP3 library prints remarks of its own, which name no file; our notices suffice."""
+    if sys.stderr is not sys.__stderr__ or all(path.suffix.lower() != ".mp3" for path in inputs):
+        yield
+        return
+    kept = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
+    discard(sys.stderr)
+    with kept, contextlib.redirect_stderr(kept):
+        try:
+            yield
+        finally:
+            os.dup2(kept.fileno(), 2)
 
 
 def usable_cores() -> int:

@@ -42,6 +42,8 @@ def describe(error: Exception) -> str:
     """An error's message without Python's "[Errno 2]"."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "there is not enough memory: close other programs, or give a shorter input"
     return str(error)
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from robaudio.core.chunks import Chunk, to_pcm16
 from robaudio.core.constants import RATE
 from robaudio.core.settings import Settings
-from robaudio.files.outputs import check_picture, is_stream, printable
+from robaudio.files.outputs import check_picture, is_stream, printable, staged, writing_to
 from robaudio.files.plot import Overview
 from robaudio.files.reading import SAMPLE_BYTES, Recording
-from robaudio.files.writing import audio_writer, byte_writer, event_lines
+from robaudio.files.writing import Write, audio_writer, byte_writer, event_lines
 from robaudio.frontend import FrontEnd
 
 
@@ -43,6 +43,8 @@ def enhance_recording(
     front = FrontEnd(layout.rate, **settings.keywords())
     first = 0 if recording.frames == 0 else settings.microphones(layout.n_channels).channels[0]
     overview = Overview(layout.rate, front.hop) if results.plot else None
+    # 16 bits would ruin a quiet recording that came with more.
+    subtype = "PCM_24" if SAMPLE_BYTES.get(layout.subtype, 2) > 2 else "PCM_16"
 
     closed, pipes_only = threading.Event(), all(map(is_stream, results.paths))
 
@@ -55,13 +57,17 @@ def enhance_recording(
                 break
         yield np.empty(0, np.float32), front.flush()
 
-    with contextlib.ExitStack() as stack:
-        write_speech = stack.enter_context(_mono_writer(results.speech, recording, closed.set))
+    with contextlib.ExitStack() as together, contextlib.ExitStack() as stack:
+
+        def mono_writer(path: Path) -> Write:
+            return stack.enter_context(_mono_writer(path, subtype, closed.set, together))
+
+        write_speech = mono_writer(results.speech)
         if results.noise:
-            write_noise = stack.enter_context(_mono_writer(results.noise, recording, closed.set))
+            write_noise = mono_writer(results.noise)
         if results.events:
             write_events = stack.enter_context(
-                byte_writer(results.events, closed.set, recording.is_pipe)
+                byte_writer(results.events, closed.set, recording.is_pipe, together)
             )
         for microphone, chunk in run():
             write_speech(chunk.speech)
@@ -72,19 +78,17 @@ def enhance_recording(
             if overview:
                 overview.add(microphone, chunk)
         if overview and results.plot:
-            overview.save(results.plot, printable(Path(recording.name).name))
+            with staged(results.plot, together) as temporary, writing_to(results.plot):
+                overview.save(temporary, printable(Path(recording.name).name))
 
 
 @contextlib.contextmanager
 def _mono_writer(
-    path: Path, recording: Recording, on_closed: Callable[[], None]
-) -> Iterator[Callable[[np.ndarray], None]]:
+    path: Path, subtype: str, on_closed: Callable[[], None], together: contextlib.ExitStack
+) -> Iterator[Write]:
     if is_stream(path):
         with byte_writer(path, on_closed) as write_bytes:
             yield lambda samples: write_bytes(to_pcm16(samples).astype("<i2").tobytes())
-        return
-    # 16 bits would ruin a quiet recording that came with more.
-    is_deep = SAMPLE_BYTES.get(recording.layout.subtype, 2) > 2
-    frames = (recording.frames or 0) * RATE // recording.layout.rate
-    with audio_writer(path, RATE, 1, "PCM_24" if is_deep else "PCM_16", frames) as write:
-        yield write if is_deep else lambda samples: write(to_pcm16(samples))
+    else:
+        with audio_writer(path, RATE, 1, subtype, together) as write:
+            yield write

@@ -1,25 +1,40 @@
 """Many inputs: find the audio in folders, and give each file an output of its own."""
 
 import itertools
+import logging
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-# Some of these soundfile cannot read. They are listed so that nobody's files are skipped silently.
+# Some of these soundfile cannot read. They are listed so that each is told how to convert it.
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".rf64", ".w64", ".bwf", ".flac", ".ogg", ".oga", ".opus", ".mp3"}
-    | {".aif", ".aiff", ".aifc", ".au", ".caf", ".m4a", ".aac", ".wma", ".amr"}
+    | {".aif", ".aiff", ".aifc", ".au", ".caf", ".m4a", ".aac", ".wma", ".amr", ".wv", ".ac3"}
+    | {".mp4", ".m4b", ".m4v", ".mov", ".mkv", ".mka", ".webm", ".avi", ".3gp", ".3gpp"}
 )
+_MOST_NAMED = 5  # of the files that were skipped
+
+log = logging.getLogger("robaudio")
 
 
 def audio_in(folder: Path) -> list[Path]:
     """The audio files in a folder and below it, in order, except hidden ones."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in AUDIO_SUFFIXES
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    return [path for path in _entries(folder) if _is_audio(path)]
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Files, and the folders that were not searched: links to others, and unreadable ones."""
+    found: list[Path] = []
+    errors: list[OSError] = []
+    for root, folders, files in os.walk(folder, onerror=errors.append):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(root, name) for name in files if not name.startswith(".")]
+        found += [Path(root, name) for name in folders if Path(root, name).is_symlink()]
+    return sorted(found + [Path(error.filename) for error in errors])
+
+
+def _is_audio(path: Path) -> bool:
+    return path.suffix.lower() in AUDIO_SUFFIXES and not path.is_dir()
 
 
 def pair_with_outputs(inputs: Iterable[Path], destination: Path) -> list[tuple[Path, Path]]:
@@ -39,9 +54,17 @@ def _named(inputs: Iterable[Path], destination: Path) -> Iterator[tuple[Path, Pa
         if not given.is_dir():
             yield given, Path(given.name)
             continue
-        found = [path.relative_to(given) for path in audio_in(given)]
+        names = [path.relative_to(given) for path in _entries(given)]
         if (root := given.resolve()) in destination.parents:  # earlier results are no inputs
-            found = [name for name in found if destination not in (root / name).parents]
-        if not found:
+            names = [name for name in names if destination not in (root / name).parents]
+        skipped = [name for name in names if not _is_audio(given / name)]
+        if len(skipped) == len(names):
             raise ValueError(f"there are no audio files in {given}: give files, or another folder")
-        yield from ((given / name, name) for name in found)
+        if skipped:
+            log.warning(
+                "%s: skipped %s%s: only audio files are taken, by their endings",
+                given,
+                ", ".join(map(str, skipped[:_MOST_NAMED])),
+                f" and {len(skipped) - _MOST_NAMED} more" * (len(skipped) > _MOST_NAMED),
+            )
+        yield from ((given / name, name) for name in names if _is_audio(given / name))

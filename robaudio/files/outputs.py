@@ -74,17 +74,31 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) 
 
 
 @contextlib.contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A hidden file to write to. It takes the place of `path` only if the block ends well."""
+def writing_to(path: Path | str) -> Iterator[None]:
+    """The system's errors, such as a full disk, name `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def staged(path: Path, together: contextlib.ExitStack | None = None) -> Iterator[Path]:
+    """A hidden file to write to. It takes the place of `path` only if the block ends well.
+
+    With `together` it waits for that stack to end well, so that several appear or none.
+    """
+    if together is not None:
+        yield together.enter_context(staged(path))
+        return
     final = Path(os.path.realpath(path))
     temporary = final.with_name(f".partial-{os.urandom(6).hex()}{path.suffix}")
-    try:
+    with writing_to(path):
         final.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(final.stat().st_mode & 0o777 | 0o600 if final.exists() else 0o666)
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror}; choose another output") from error
     try:
         yield temporary
-        temporary.replace(final)
+        with writing_to(path):
+            temporary.replace(final)
     finally:
         temporary.unlink(missing_ok=True)

@@ -8,7 +8,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from robaudio.core.chunks import Chunk
 from robaudio.core.constants import RATE
-from robaudio.files.outputs import staged
 
 _MOST_COLUMNS = 2000
 _RANGE = 65.0  # dB shown below the loudest
@@ -119,7 +118,7 @@ class Overview:
         bearing.set(ylim=(-1.05 * reach, 1.05 * reach), yticks=np.linspace(-reach, reach, 5))
         bearing.set(xlim=(0, max(edges[-1], 0.1)), xlabel="seconds", ylabel="degrees")
         bearing.grid(alpha=0.3)
-        with staged(path) as temporary, warnings.catch_warnings():
+        with warnings.catch_warnings():
             # Some scripts have no font.
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")
-            figure.savefig(temporary, dpi=110)
+            figure.savefig(path, dpi=110)

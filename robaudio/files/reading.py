@@ -22,9 +22,14 @@ SAMPLE_BYTES |= {"FLOAT": 4, "DOUBLE": 8}
 _WAV_MAGIC = (b"RIFF", b"RF64")
 _OTHER_MAGIC = (b"fLaC", b"OggS", b"FORM", b"RIFX", b"ID3\x03", b"ID3\x04")
 _LONGEST_HEADER = 1 << 24  # bytes
+_TAIL = 4096  # bytes; fewer zeros than this after the samples are padding
 _UNKNOWN_FRAMES = 2**63 - 1
 # How libsndfile's log tells of a file shorter than its header says.
 _SHORTFALL = re.compile(r"^ *(?:data|SSND|Riff size|riff) : (\d+) \(should be (\d+)\)", re.M)
+# And of a file that goes on past the samples that its header admits.
+_SURPLUS = re.compile(r"> file length \d+\. Exiting parser|Should be >= 0")
+# What may follow a WAV file's samples: a chunk of under 16 MB, a tag, or another WAV file.
+_NOT_SAMPLES = re.compile(rb"[\w ]{4}...\0|ID3|TAG|APETAGEX|RIFF|RF64", re.S)
 
 log = logging.getLogger("robaudio")
 
@@ -82,12 +87,13 @@ def open_audio(path: Path) -> Iterator[Recording]:
         else:
             with _decode(os.fsencode(path), name) as file:
                 layout = Layout(file.samplerate, file.channels, file.subtype)
-                if layout.subtype in SAMPLE_BYTES and _skip_streamed_header(stream):
+                is_plain = layout.subtype in SAMPLE_BYTES and stream.peek(4)[:4] in _WAV_MAGIC
+                if is_plain and _skip_wrong_header(stream, name):
                     frames = (path.stat().st_size - stream.tell()) // _frame_bytes(layout)
                     yield Recording(name, layout, frames, _raw_blocks(stream, layout))
                 else:
                     known = None if file.frames == _UNKNOWN_FRAMES else file.frames
-                    yield Recording(name, layout, known, _decoded_blocks(file, name))
+                    yield Recording(name, layout, known, _decoded_blocks(file, name, is_plain))
 
 
 def open_pipe(stream: io.BufferedReader, name: str, raw: Layout | None) -> Recording:
@@ -98,7 +104,7 @@ def open_pipe(stream: io.BufferedReader, name: str, raw: Layout | None) -> Recor
         with _decode(io.BytesIO(header), name) as file:
             layout = Layout(file.samplerate, file.channels, file.subtype)
         if layout.subtype in SAMPLE_BYTES:
-            return Recording(name, layout, None, _raw_blocks(stream, layout, size=size), True)
+            return Recording(name, layout, None, _piped_blocks(stream, name, layout, size), True)
     elif raw and magic not in _OTHER_MAGIC:
         return Recording(name, raw, None, _raw_blocks(stream, raw, magic), True)
     raise ValueError(f"{name} must carry uncompressed WAV, or raw PCM as '-': or give it as a file")
@@ -115,7 +121,9 @@ def _decode(source: bytes | io.BytesIO, name: str) -> soundfile.SoundFile:
         ) from error
 
 
-def _decoded_blocks(file: soundfile.SoundFile, name: str) -> Iterator[np.ndarray]:
+def _decoded_blocks(
+    file: soundfile.SoundFile, name: str, end_is_checked: bool
+) -> Iterator[np.ndarray]:
     count, broken = 0, False
     while not broken:
         block = np.empty((BLOCK, file.channels), np.float32)
@@ -127,6 +135,7 @@ def _decoded_blocks(file: soundfile.SoundFile, name: str) -> Iterator[np.ndarray
             break
         count += len(block)
         yield block
+    seconds = count / file.samplerate
     slack = 0.02 * count if file.format == "MP3" else 0  # its length may be an estimate
     if (
         broken
@@ -134,8 +143,11 @@ def _decoded_blocks(file: soundfile.SoundFile, name: str) -> Iterator[np.ndarray
         or "lacks an end-of-stream" in file.extra_info
         or any(int(said) > int(held) + 8 for said, held in _SHORTFALL.findall(file.extra_info))
     ):
-        seconds = count / file.samplerate
         log.warning("%s is truncated or damaged: using the %.2f s it holds", name, seconds)
+    elif not end_is_checked and file.format != "W64" and _SURPLUS.search(file.extra_info):
+        log.warning(
+            "%s goes on past the %.2f s that its header states: the rest is not read", name, seconds
+        )
 
 
 def _frame_bytes(layout: Layout) -> int:
@@ -164,6 +176,31 @@ def _raw_blocks(
             pending = pending[whole:]
 
 
+def _piped_blocks(
+    stream: io.BufferedReader, name: str, layout: Layout, size: int | None
+) -> Iterator[np.ndarray]:
+    """The samples of a WAV whose header states `size` bytes, and any that follow them."""
+    cut = (size or 0) % _frame_bytes(layout)
+    if size is None or size > cut:
+        yield from _raw_blocks(stream, layout, size=size and size - cut)
+    if size is not None:
+        pending = stream.read(cut)
+        if _samples_follow(following := stream.read(_TAIL), size, name):
+            yield from _raw_blocks(stream, layout, pending + following)
+
+
+def _samples_follow(following: bytes, size: int, name: str) -> bool:
+    """Whether a header is stale, as a recorder that crashed leaves it; if so, with a notice."""
+    starts = following, following[size % 2 :]  # some writers forget to pad
+    if any(start.startswith(_WAV_MAGIC) for start in starts):
+        log.warning("%s holds several WAV files in a row: only the first is read", name)
+    is_padding = len(following) < _TAIL and (len(following) < 8 or not any(following))
+    if is_padding or any(map(_NOT_SAMPLES.match, starts)):
+        return False
+    log.warning("%s holds more audio than its header states: using all of it", name)
+    return True
+
+
 def _read_wav_header(magic: bytes, stream: io.BufferedReader) -> tuple[bytes, int | None]:
     """The bytes before the samples, and the samples' size unless the writer left a placeholder.
 
@@ -187,9 +224,13 @@ def _read_wav_header(magic: bytes, stream: io.BufferedReader) -> tuple[bytes, in
     return header, 0
 
 
-def _skip_streamed_header(stream: io.BufferedReader) -> bool:
-    """Whether this is a WAV file that states no length; if so, move to its first sample."""
-    magic = stream.read(4)
-    if magic not in _WAV_MAGIC or _read_wav_header(magic, stream)[1] is not None:
-        return False
-    return stream.peek(4)[:4] not in (b"LIST", b"id3 ", b"ID3 ")  # tags after no samples at all
+def _skip_wrong_header(stream: io.BufferedReader, name: str) -> bool:
+    """Whether a WAV file states no length or too short a one; if so, move to its first sample."""
+    size = _read_wav_header(stream.read(4), stream)[1]
+    if size is None:
+        return stream.peek(4)[:4] not in (b"LIST", b"id3 ", b"ID3 ")  # tags after no samples at all
+    first = stream.tell()
+    stream.seek(min(first + size, os.fstat(stream.fileno()).st_size))
+    following = stream.read(_TAIL)
+    stream.seek(first)
+    return size > 0 and _samples_follow(following, size, name)

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+INT24 = np.dtype("V3")  # three bytes, the lowest first
 _HEADER_SIZE = 80
 _LARGEST_SIZE = 0xFFFFFFFF  # of plain WAV; beyond it the file becomes RF64
 
 
 class WavFile:
-    """Holds int16 or float32 frames. What is never written reads as silence."""
+    """Holds int16, INT24 or float32 frames. What is never written reads as silence."""
 
     def __init__(
         self, path: Path, rate: int, n_channels: int, dtype: DTypeLike, force: bool, mode: int
@@ -31,6 +32,10 @@ class WavFile:
         """Put frames at frame `start`. Raises OSError if some did not fit, and may be used on."""
         data = memoryview(np.ascontiguousarray(audio, self._dtype).tobytes())
         offset = start * self._frame_size
+        if not self._frames:
+            os.pwrite(self._descriptor, self._header(), 0)
+        if (offset + len(data)) % 2:
+            data = memoryview(bytes(data) + b"\0")  # chunks are padded to an even size
         while data:
             written = os.pwrite(self._descriptor, data, _HEADER_SIZE + offset)
             data, offset = data[written:], offset + written
@@ -40,11 +45,11 @@ class WavFile:
     def extend(self, frames: int) -> None:
         """Add silence up to a length of `frames`."""
         if frames > self._frames:
-            self.write(frames - 1, np.zeros(self._n_channels))
+            self.write(frames - 1, np.zeros(self._n_channels, self._dtype))
 
     def _header(self) -> bytes:
         data_size = self._frames * self._frame_size
-        file_size = data_size + _HEADER_SIZE - 8
+        file_size = data_size + data_size % 2 + _HEADER_SIZE - 8
         long = file_size > _LARGEST_SIZE
         sizes = struct.pack("<IQQQI", 28, file_size, data_size, self._frames, 0)
         layout = self._n_channels, self._rate, self._rate * self._frame_size, self._frame_size

@@ -147,9 +147,26 @@ def test_many_files_with_one_bad_and_names_that_clash(pcm, capsys):
         assert enhance("a", "b/x.wav", "-o", "a/out", "--jobs", "3", *again) == 1
         made = {path.name: soundfile.info(path).frames for path in Path("a/out").rglob("*.*")}
         assert made == {"X.wav": 2000, "x-2.wav": 1000, "y.wav": 3000, "x-3.wav": 4000}
-        bad, summary = capsys.readouterr().err.splitlines()
+        skipped, bad, summary = capsys.readouterr().err.splitlines()
+        assert "skipped readme.txt" in skipped
         assert "a/four.wav" in bad
         assert "1 of 5" in summary
+
+
+def test_a_folder_run_names_the_file_in_every_notice_and_skips_nothing_silently(pcm):
+    Path("a").mkdir()
+    soundfile.write("a/mono.wav", pcm[:, 0], 16000)
+    soundfile.write("a/copied.wav", pcm[:, [0, 0]], 16000)
+    Path("a/clip.mp4").write_bytes(b"\0\0\0\x20ftypisom" + bytes(200))
+    Path("a/more").symlink_to(Path.cwd())
+    soundfile.write("whole.mp3", pcm, 16000)
+    Path("a/cut.mp3").write_bytes(Path("whole.mp3").read_bytes()[:9000])
+    with start("a", "-o", "out/") as process:
+        skipped, *notices, summary = process.stderr.read().decode().splitlines()
+    assert "1 of 4 files failed" in summary
+    assert "skipped more" in skipped
+    named = {line.split()[1].strip(":") for line in notices}
+    assert named == {"a/clip.mp4", "a/copied.wav", "a/cut.mp3", "a/mono.wav"}
 
 
 def test_memory_does_not_grow_with_length(pcm):
@@ -163,15 +180,16 @@ def test_memory_does_not_grow_with_length(pcm):
     assert peaks[1] < peaks[0] + 1e6
 
 
-def test_a_full_disk_is_one_line_and_leaves_nothing(capsys):
+@pytest.mark.parametrize("name", ["out.wav", "out.opus", "out.mp3"])
+def test_a_full_disk_is_one_line_and_leaves_nothing(capsys, name):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (20000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
     try:
-        status = enhance("in.wav", "-o", "out.wav")
+        status = enhance("in.wav", "-o", name, "--events", "events.jsonl")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert status == 1
-    assert "cannot write out.wav" in capsys.readouterr().err
+    assert capsys.readouterr().err == f"robaudio: cannot write {name}: File too large\n"
     assert listing() == ["in.wav"]
 
 

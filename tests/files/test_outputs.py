@@ -1,9 +1,12 @@
+import resource
+
 import numpy as np
 import pytest
 import soundfile
 
+from robaudio.files import wav
 from robaudio.files.outputs import check_outputs, staged
-from robaudio.files.writing import AUDIO_FORMATS, write_audio
+from robaudio.files.writing import AUDIO_FORMATS, audio_writer, write_audio
 
 
 @pytest.mark.parametrize("link", ["symlink_to", "hardlink_to"])
@@ -55,3 +58,43 @@ def test_every_output_format(tmp_path, speech, suffix):
     path = tmp_path / f"out{suffix.upper()}"
     write_audio(path, speech[:16000], 16000)
     assert (soundfile.read(path)[0] - speech[:16000]).std() < 0.2 * speech[:16000].std()
+
+
+@pytest.mark.parametrize("suffix", AUDIO_FORMATS)
+def test_a_disk_that_fills_at_any_byte_is_an_error_and_leaves_nothing(tmp_path, speech, suffix):
+    path = tmp_path / f"out{suffix}"
+    write_audio(path, speech[:16000], 16000)
+    size, limits = path.stat().st_size, resource.getrlimit(resource.RLIMIT_FSIZE)
+    path.unlink()
+    for room in (0, 30, size // 2, size - 1):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(OSError, match=f"cannot write .*out{suffix}: File too large"):
+                write_audio(path, speech[:16000], 16000)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("subtype", "bits"), [("PCM_16", 16), ("PCM_24", 24), ("FLOAT", 24)])
+@pytest.mark.parametrize(("n_channels", "container"), [(1, "WAV"), (3, "WAV"), (1, "RF64")])
+def test_wav_in_odd_blocks_and_past_its_limit(
+    tmp_path, monkeypatch, subtype, bits, n_channels, container
+):
+    if container == "RF64":  # any length goes on as RF64, so let the header's limit come early
+        header = wav.WavFile._header
+        monkeypatch.setattr(wav, "_LARGEST_SIZE", 500)
+        full = (500).to_bytes(4, "little"), b"\xff" * 4
+        monkeypatch.setattr(wav.WavFile, "_header", lambda file: header(file).replace(*full))
+    audio = np.random.default_rng(0).uniform(-0.99, 0.99, (n_channels, 999)).astype("f4").T
+    with audio_writer(tmp_path / "out.wav", 16000, n_channels, subtype) as write:
+        for block in np.split(audio, 9):
+            write(block)
+    info = soundfile.info(tmp_path / "out.wav")
+    assert (info.format, info.subtype, "(should be" in info.extra_info) == (
+        container,
+        subtype,
+        False,
+    )
+    stored = soundfile.read(tmp_path / "out.wav", always_2d=True)[0]
+    np.testing.assert_allclose(stored, audio, atol=2.0**-bits)

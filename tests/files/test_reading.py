@@ -118,3 +118,42 @@ def test_damaged_headers_give_audio_or_a_value_error(tmp_path, pair):
         except ValueError as error:
             outcomes.add("ffmpeg" in str(error))
     assert outcomes == {2, True}
+
+
+@pytest.mark.parametrize(("container", "subtype"), [*LOSSLESS[:4], *LOSSLESS[5:7]])
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_stale_header_hides_no_audio(tmp_path, pair, caplog, container, subtype, silent):
+    audio = pair.copy()
+    audio[1001:9000] *= not silent
+    data = encode(audio[:1001], container, subtype) + encode(audio[1001:], "RAW", subtype)
+    np.testing.assert_array_equal(read(tmp_path, data), audio)
+    np.testing.assert_array_equal(piped(data), audio)
+    assert caplog.text.count("more audio than its header states") == 2
+
+
+def test_a_stale_header_that_ends_within_a_frame(tmp_path, pair):
+    data = encode(pair)
+    data = data[:40] + struct.pack("<I", 4002) + data[44:]
+    np.testing.assert_array_equal(read(tmp_path, data), pair)
+    np.testing.assert_array_equal(piped(data), pair)
+
+
+@pytest.mark.parametrize(("container", "subtype"), [("AIFF", "PCM_16"), ("WAV", "IMA_ADPCM")])
+def test_other_stale_headers_get_a_notice(tmp_path, pair, caplog, container, subtype):
+    read(tmp_path, encode(pair[:8000], container, subtype) + encode(pair[20000:], "RAW"))
+    assert "the rest is not read" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "tail", [b"cue " + struct.pack("<I", 90) + bytes(90), b"ID3\4" + bytes(9000), bytes(500), b"\n"]
+)
+@pytest.mark.parametrize("padded", [False, True])
+def test_what_programs_append_to_a_wav_is_not_audio(tmp_path, speech, caplog, tail, padded):
+    data = encode(speech[:1001], subtype="PCM_24")[: 44 + 3003 + padded] + tail
+    assert len(read(tmp_path, data)) == len(piped(data)) == 1001
+    assert not caplog.text
+
+
+def test_joined_wav_files_get_a_notice(pair, caplog):
+    assert len(piped(2 * encode(pair))) == len(pair)
+    assert "only the first is read" in caplog.text

@@ -80,9 +80,9 @@ def test_a_file_that_appears_after_the_check_is_not_replaced(tmp_path):
 @pytest.mark.parametrize(
     ("keywords", "remedy"),
     [
-        ({"output": "old.wav"}, "--force"),
-        ({"record": "old.wav"}, "--force"),
-        ({"events": "old.wav"}, "--force"),
+        ({"output": "old.wav"}, "force=True"),
+        ({"record": "old.wav"}, "force=True"),
+        ({"events": "old.wav"}, "force=True"),
         ({"output": "new.wav", "record": "./new.wav", "force": True}, "two outputs"),
         ({"output": "-", "events": "-"}, "two outputs"),
         ({"output": "new.flac"}, r"end in \.wav"),
