@@ -1,16 +1,24 @@
 """`robaudio separate`: one file for each source in a recording."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from robaudio.cli.options import Force, option
-from robaudio.cli.process import prepare_kernels
+from robaudio.cli.process import on_stop, prepare_kernels
 from robaudio.cli.terminal import printable, progress_bar, say
 from robaudio.core.geometry import Position
 from robaudio.core.settings import DEFAULT_SPACING, SOLVERS, Settings
-from robaudio.separation.limits import CONVOLUTIVE, INSTANTANEOUS, Limits
+from robaudio.separation.limits import (
+    CONVOLUTIVE,
+    INSTANTANEOUS,
+    ChannelError,
+    Limits,
+    check_memory,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,9 +45,13 @@ def separate(
             f"desm or jade for a mix without delays (up to {INSTANTANEOUS.most_minutes:g}).",
         ),
     ] = "ica",
-    talkers: Annotated[
+    n_talkers: Annotated[
         int | None,
-        option("N", "In a room: 1 or 2 voices in noise, with directions. For desm: how many."),
+        option(
+            "N",
+            "In a room: 1 or 2 voices in noise, with directions. For desm: how many.",
+            "--talkers",
+        ),
     ] = None,
     solver: Annotated[
         str | None, option("NAME", f"For --talkers 1, which it implies: {', '.join(SOLVERS)}.")
@@ -62,7 +74,7 @@ def separate(
     if method not in METHODS:
         raise ValueError(f"unknown method {method!r}: use one of {', '.join(METHODS)}")
     settings = Settings(spacing=spacing, array=array, solver=solver)
-    keywords = _keywords(method, 1 if solver and talkers is None else talkers, solver)
+    keywords = _keywords(method, 1 if solver and n_talkers is None else n_talkers, solver)
     if noise and method != "desm" and keywords.get("n_talkers") is None:
         raise ValueError("--noise needs --talkers or desm: otherwise the sources hold everything")
 
@@ -71,7 +83,7 @@ def separate(
     from robaudio.files.reading import open_audio
     from robaudio.files.writing import write_audio
 
-    with open_audio(recording) as opened:
+    with open_audio(recording) as opened, _naming_the_option():
         rate, n_channels = opened.layout.rate, opened.layout.n_channels
         chosen = _choose_channels(channels, settings, n_channels, keywords.get("n_talkers") == 1)
         paths = [folder / f"source-{n + 1}.wav" for n in range(len(chosen))]
@@ -80,23 +92,38 @@ def separate(
     arguments: tuple[Any, ...] = (audio,) if method == "jade" else (audio, rate)
     if METHODS[method] is CONVOLUTIVE:
         keywords["positions"] = _positions(settings, chosen, n_channels, spacing is not None)
+        if keywords["n_talkers"] == 2 and not keywords["positions"]:
+            raise ValueError(
+                f"directions need the positions of all {len(chosen)} microphones: name the "
+                "--array, or give the --spacing of a line of them"
+            )
 
     prepare_kernels()
     from robaudio.core.constants import RATE
 
     rate = RATE if METHODS[method] is CONVOLUTIVE else rate
-    with progress_bar() as progress:
+    with progress_bar() as progress, _naming_the_option():
         progress.add_task(f"separating by {method}", total=None)
         result = getattr(separation, method.replace("-", "_"))(*arguments, **keywords)
-    for n, source in enumerate(result.sources.T):
-        write_audio(paths[n], source, rate, "FLOAT")
-        direction = f"\tazimuth {result.azimuths[n]:.0f}" if result.azimuths else ""
-        print(printable(paths[n]) + direction)
-    if noise:
-        rest = 0 * source if result.rest is None else result.rest
-        write_audio(noise, rest, rate, "FLOAT" if noise.suffix.lower() == ".wav" else "PCM_24")
+    with on_stop(), contextlib.ExitStack() as together:
+        for path, source in zip(paths, result.sources.T, strict=False):
+            write_audio(path, source, rate, "FLOAT", together)
+        if noise:
+            rest = 0 * source if result.rest is None else result.rest
+            subtype = "FLOAT" if noise.suffix.lower() == ".wav" else "PCM_24"
+            write_audio(noise, rest, rate, subtype, together)
+    for n, path in enumerate(paths[: result.sources.shape[1]]):
+        print(printable(path) + (f"\tazimuth {result.azimuths[n]:.0f}" if result.azimuths else ""))
     for path in filter(Path.exists, paths[result.sources.shape[1] :]):
         say(f"{path} is left from an earlier run")
+
+
+@contextlib.contextmanager
+def _naming_the_option() -> Iterator[None]:
+    try:
+        yield
+    except ChannelError as error:
+        raise ValueError(f"{error} (--channels)") from error
 
 
 def _keywords(method: str, talkers: int | None, solver: str | None) -> dict[str, Any]:
@@ -144,6 +171,7 @@ def _read(recording: "Recording", chosen: list[int], limits: Limits) -> "np.ndar
 
     rate, blocks, count = recording.layout.rate, [np.empty((0, len(chosen)), np.float32)], 0
     limits.check_size(recording.frames or 0, len(chosen), rate)
+    check_memory(12 * (recording.frames or 0) * len(chosen))  # the least that any method needs
     for block in recording.blocks:
         blocks.append(block[:, chosen])
         count += len(block)

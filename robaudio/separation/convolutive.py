@@ -26,7 +26,7 @@ from robaudio.separation.alignment import align, excess_spikiness
 from robaudio.separation.auxiliary import auxiliary_ica
 from robaudio.separation.bands import Bands
 from robaudio.separation.directions import Directions
-from robaudio.separation.limits import CONVOLUTIVE
+from robaudio.separation.limits import CONVOLUTIVE, ChannelError, check_memory
 from robaudio.separation.mixtures import Separation, check_mixture
 from robaudio.separation.natural_gradient import infomax_ica
 from robaudio.separation.products import Matrices
@@ -36,6 +36,9 @@ from robaudio.separation.spectra import to_audio, to_spectra
 # Frame and hop for each `n_talkers`. Unmixing talkers needs frames that span the strong
 # reflections; masking them needs frames short enough that a point holds one voice.
 _FRAMING = {None: (2048, 512), 1: (FRAME, HOP), 2: (1024, 256)}
+# Bytes at the peak for each sample at 16 kHz: whatever the channels, and for each of them.
+_MEMORY = {None: (0, 53), 1: (0, 38), 2: (170, 23)}
+_EMPTY = 10**-3.5  # of the median power in the telephone band
 _SOLVER = "laplacian-doa"
 _LOCALITY = 0.5
 _REFINEMENTS = 10
@@ -113,6 +116,7 @@ def _separate(
     pair_solver = new_solver(solver or _SOLVER)
     samples, mean, covariance = check_mixture(audio, rate, CONVOLUTIVE)
     _check_request(len(mean), n_talkers, positions, solver)
+    check_memory(len(samples) * RATE / rate * np.dot(_MEMORY[n_talkers], (1, len(mean))))
     level = np.float32(np.sqrt(covariance[0, 0]))
     samples = np.subtract(samples, mean, dtype=np.float32) / level
     samples = samples if rate == RATE else resample_array(samples, int(rate), RATE)
@@ -126,7 +130,7 @@ def _separate(
         rows = bands.project_back(rows[:, np.argsort(-excess_spikiness(bands, rows).mean(0))])
         sources = to_audio(bands.outputs(rows), hop, len(samples))
         return Separation(sources * level, rows @ bands.whiten)
-    directions = Directions(positions, bands.n_bins)
+    directions = Directions(positions, bands.n_bins, _bandwidth(bands, rate))
     if n_talkers == 1:
         voices = talkers.one_talker(bands, rows, directions, pair_solver)
     else:
@@ -140,17 +144,31 @@ def _check_request(
     n_channels: int, n_talkers: int | None, positions: Sequence[Position], solver: str | None
 ) -> None:
     if n_talkers not in _FRAMING:
-        raise ValueError(f"talkers must be 1 or 2, not {n_talkers}; unset, it is one a channel")
-    if solver is not None and n_talkers != 1:
-        raise ValueError("a solver tells one talker from noise: give it with --talkers 1")
-    if n_talkers == 1 and n_channels != 2:
-        raise ValueError("--talkers 1 takes two microphones: choose them with --channels")
-    places = np.asarray(positions, float)
-    if n_talkers and (places.shape != (n_channels, 2) or not 0 < np.ptp(places, 0).max() < np.inf):
         raise ValueError(
-            f"directions need the (x, y) positions of all {n_channels} microphones: name the "
-            "--array, or give the --spacing of a line of them"
+            f"`n_talkers` must be 1 or 2, not {n_talkers!r}; unset, it is one a channel"
         )
+    if solver is not None and n_talkers != 1:
+        raise ValueError("a `solver` tells one talker from noise: give it with `n_talkers=1`")
+    if n_talkers == 1 and n_channels != 2:
+        raise ChannelError("`n_talkers=1` takes two microphones: choose them")
+    try:
+        places = np.asarray(positions, float)
+    except (ValueError, TypeError):
+        places = np.empty(0)
+    if n_talkers and (places.shape != (n_channels, 2) or not 0 < np.ptp(places, 0).max() < np.inf):
+        raise ValueError(f"directions need the (x, y) `positions` of all {n_channels} microphones")
+
+
+def _bandwidth(bands: Bands, rate: int) -> float:
+    """Hz up to which the phases are the room's, also in audio that once had a lower rate.
+
+    Above lie the images of resampling, faint but with the phases of other frequencies.
+    """
+    frequencies, powers = np.linspace(0, RATE / 2, bands.n_bins), bands.covariance[:, 0, 0].real
+    usual = np.median(powers[(frequencies > 300) & (frequencies < 3400)])
+    empty = frequencies[(powers < _EMPTY * usual) & (frequencies > 3400)]
+    edge = empty[0] if len(empty) > bands.n_bins // 8 else np.inf  # not a notch, or a codec's top
+    return min(0.48 * rate, 0.85 * edge)
 
 
 def _check_variation(bands: Bands, frame: int, hop: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from robaudio.compiled.structs import Floats
 from robaudio.core.constants import RATE
-from robaudio.core.geometry import Position
+from robaudio.core.geometry import Position, in_a_line
 from robaudio.dsp.acoustics import SOUND_SPEED, coherence_matrices
 from robaudio.separation.algebra import whitener
 from robaudio.separation.products import Matrices
@@ -20,9 +20,11 @@ _SELF_NOISE = 0.1  # assumed beside diffuse noise of power 1
 class Directions:
     """A grid of directions, and what an array hears from each of them."""
 
-    def __init__(self, positions: Sequence[Position], n_bins: int) -> None:
+    def __init__(
+        self, positions: Sequence[Position], n_bins: int, highest: float = RATE / 2
+    ) -> None:
         places = np.asarray(positions, float) - positions[0]
-        self.is_line = abs(places[:, 1]).max() < 1e-3
+        self.is_line = in_a_line(positions)
         azimuths = np.arange(-90.0, 91.0) if self.is_line else np.arange(-178.0, 181.0, 2)
         heights = np.radians(_ELEVATIONS[: 1 if self.is_line else None])
         self.azimuths = np.tile(azimuths, len(heights))
@@ -30,7 +32,7 @@ class Directions:
         self.leads = places @ (reach * [np.sin(angles), np.cos(angles)]) / SOUND_SPEED  # s
         self.frequencies = np.linspace(0, RATE / 2, n_bins)
         self.coherence = coherence_matrices(self.frequencies, places)
-        low, high = np.searchsorted(self.frequencies, _BAND)
+        low, high = np.searchsorted(self.frequencies, (_BAND[0], min(_BAND[1], highest)))
         self.band = slice(low, high, max(1, n_bins // _MOST_BINS))
 
     def steering(self, chosen: Sequence[int] | slice, bins: slice = slice(None)) -> Matrices:

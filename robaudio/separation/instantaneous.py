@@ -151,7 +151,7 @@ def _project_back(samples: NDArray[Any], unmixing: Doubles, covariance: Doubles)
     for source in np.flatnonzero(abs(mixing[0]) < _FAINT * abs(mixing).max(0)):
         log.warning(
             f"source {source + 1} is faint in the first channel, and so in the result: to hear it, "
-            f"put channel {abs(mixing[:, source]).argmax()} of those in use first (--channels)"
+            f"put channel {abs(mixing[:, source]).argmax()} of those in use first"
         )
     filters = (mixing[0, :, None] * unmixing).T
     sources = np.concatenate([(chunk @ filters).astype(np.float32) for chunk in chunks(samples)])

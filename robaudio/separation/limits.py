@@ -1,6 +1,8 @@
 """How much input each family of methods takes. The command checks before it reads a file."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.core.limits import check_rate
@@ -8,6 +10,25 @@ from robaudio.core.limits import check_rate
 FEWEST_SAMPLES = 2000
 SHORTEST = 1.0  # s
 MOST_VALUES = 600_000_000  # samples × channels: an hour of ten channels at 16 kHz, or 2.4 GB
+
+
+_MEMORY_REPORT = Path("/proc/meminfo")
+
+
+class ChannelError(ValueError):
+    """Its remedy is another choice of channels, for which the command has an option."""
+
+
+def check_memory(needed: float) -> None:
+    """Refuse work that needs more bytes than are free: Linux would grant them, and then kill."""
+    if not _MEMORY_REPORT.exists():
+        return
+    kibibytes = re.findall(r"(?:MemAvailable|SwapFree): *(\d+)", _MEMORY_REPORT.read_text())
+    if kibibytes and needed > (free := 1024 * sum(map(int, kibibytes))):
+        raise ValueError(
+            f"separating this needs about {needed / 1e9:.2g} GB of memory and {free / 1e9:.2g} GB "
+            "are free: cut it into parts, or use fewer channels"
+        )
 
 
 @dataclass(frozen=True)
@@ -31,9 +52,9 @@ class Limits:
         if n_channels < 2:
             raise ValueError("separation needs at least 2 channels: for one, try robaudio enhance")
         if n_channels > self.most_channels:
-            raise ValueError(
-                f"this method takes up to {self.most_channels} channels, not {n_channels}: choose "
-                "some with --channels (audio is shaped (samples, channels))"
+            raise ChannelError(
+                f"this method takes up to {self.most_channels} channels, not {n_channels}, and "
+                "audio is shaped (samples, channels): choose some"
             )
         if rate and n_samples > self.most_minutes * 60 * rate:
             raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robaudio.compiled.structs import Doubles, Floats
-from robaudio.separation.limits import Limits
+from robaudio.separation.limits import ChannelError, Limits
 
 _CHUNK = 1 << 16  # samples that are widened to float64 at a time
 _RANK_TOLERANCE = 1e-11  # of the channels' correlation matrix: 110 dB
@@ -56,14 +56,14 @@ def chunks(
 def _check_rank(samples: NDArray[Any], covariance: Doubles) -> None:
     levels = np.sqrt(covariance.diagonal())
     for channel in np.flatnonzero(levels <= 1e-7 * levels.max() + 1e-12):
-        raise ValueError(f"channel {channel} of those in use is silent: leave it out (--channels)")
+        raise ChannelError(f"channel {channel} of those in use is silent: leave it out")
     # Rounding to 16 bits hides a missing dimension under noise of a twelfth of a step squared.
     steps = samples[:: 1 + len(samples) // 1000].astype(np.float64) / _PCM16_STEP
     rounding = _PCM16_STEP**2 / 8 if np.array_equal(steps, steps.round()) else 0.0
     above_rounding = covariance - rounding * np.eye(len(levels))
     rank = (np.linalg.eigvalsh(above_rounding / np.outer(levels, levels)) > _RANK_TOLERANCE).sum()
     if rank < len(levels):
-        raise ValueError(
+        raise ChannelError(
             f"the input is rank-deficient: its {len(levels)} channels hold only {rank} independent "
-            "signal(s); use raw microphones, and leave out copies and mixes (--channels)"
+            "signal(s); use raw microphones, and leave out copies and mixes"
         )

@@ -1,3 +1,4 @@
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import soundfile
 from robaudio import simulation
 from robaudio.cli import main
 from robaudio.core.settings import Settings
+from robaudio.separation import limits
 
 
 @pytest.fixture
@@ -82,7 +84,7 @@ def test_replaces_nothing_unless_forced(talkers, capsys):
         ("--channels 0,3", "--channels must be"),
         ("--channels 0,0", "--channels must be"),
         ("--talkers 2", "name the --array"),
-        ("--solver pdf", "takes two microphones"),
+        ("--solver pdf", "--talkers 1 takes two microphones: choose them (--channels)"),
         ("--method jade --talkers 2", "drop --talkers"),
         ("--method desm --solver pdf", "drop --solver"),
         ("--noise noise.wav", "--noise needs"),
@@ -100,3 +102,30 @@ def test_refuses_past_the_length_limit(talkers, capsys):
     soundfile.write("in.wav", np.zeros((601 * 8000, 2), np.int16), 8000, "PCM_U8")
     assert separate() == 1
     assert "limit of 10 minutes" in capsys.readouterr().err
+
+
+def test_refuses_what_the_free_memory_cannot_hold(talkers, capsys, monkeypatch):
+    soundfile.write("in.wav", talkers @ [[0.6, 0.3], [-0.4, 0.7]], 16000)
+    Path("meminfo").write_text("MemTotal: 900000 kB\nMemAvailable: 3000 kB\nSwapFree: 906 kB\n")
+    monkeypatch.setattr(limits, "_MEMORY_REPORT", Path("meminfo"))
+    assert separate() == 1
+    assert "needs about 0.0068 GB of memory and 0.004 GB are free" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux")
+def test_memory_that_is_denied_gets_one_line(talkers, capsys):
+    mixed = talkers @ [[0.6, 0.3], [-0.4, 0.7]]
+    soundfile.write("in.wav", mixed, 16000)
+    assert separate() == 0  # loads the kernels
+    soundfile.write("in.wav", np.tile(mixed, (140, 1)), 16000)
+    capsys.readouterr()
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (used + 250_000_000, before[1]))
+    try:
+        status = separate("--force")
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert status == 1
+    assert "memory" in line

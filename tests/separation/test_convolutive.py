@@ -100,6 +100,15 @@ def test_two_talkers_in_diffuse_noise(conversation, caplog, method, positions, a
     assert not caplog.records
 
 
+@pytest.mark.parametrize("spacing", [0.0215, 0.058])
+@pytest.mark.parametrize("rate", [8000, 11025, 16000])
+def test_directions_in_audio_that_has_or_had_a_rate_of_8_khz(conversation, spacing, rate):
+    narrow = signal.resample_poly(conversation(pair(spacing), [-40, 40], snr=20).mixture, 1, 2)
+    audio = signal.resample_poly(narrow, rate, 8000)
+    result = ica(audio, rate, n_talkers=2, positions=pair(spacing))
+    assert result.azimuths == pytest.approx([-40, 40], abs=6)
+
+
 def test_says_when_there_is_no_second_talker(conversation, caplog):
     ica(conversation(pair(), [25], snr=15).mixture, RATE, n_talkers=2, positions=pair())
     assert "only one talker" in caplog.text
@@ -140,7 +149,8 @@ def test_fd_desm_refuses_sources_that_vary_but_never_pause():
         ({"n_talkers": 3}, "1 or 2"),
         ({"n_talkers": 2}, "positions"),
         ({"n_talkers": 2, "positions": [(0, 0), (0, 0)]}, "positions"),
-        ({"solver": "pdf"}, "--talkers 1"),
+        ({"n_talkers": 2, "positions": [(0, 0), 0.02]}, "positions"),
+        ({"solver": "pdf"}, "n_talkers=1"),
         ({"n_talkers": 1, "positions": pair(), "solver": "best"}, "unknown solver"),
     ],
 )
