@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LIVE_PACKAGES := libportaudio2
 TEST_PACKAGES := $(LIVE_PACKAGES) pulseaudio pulseaudio-utils libasound2-plugins
+PIPEWIRE_PACKAGES := pipewire pipewire-pulse wireplumber
 
 .PHONY: demo test lint bench bench-quality docs
 
@@ -12,7 +13,8 @@ demo: $(VENV)/installed
 	$(BIN)/robaudio demo --force
 
 test: $(VENV)/installed-test
-	@sh .ci/system-packages "the live tests" $(TEST_PACKAGES)
+	@sh .ci/system-packages "the live tests" $(TEST_PACKAGES) $(PIPEWIRE_PACKAGES)
+	@$(MAKE) --silent $(VENV)/pipewire-alsa || echo "The tests on PipeWire will be skipped." >&2
 	$(BIN)/python -m pytest $(PYTEST)
 
 lint: $(VENV)/installed-lint
@@ -39,6 +41,11 @@ bench-quality: $(VENV)/installed-bench $(VENV)/installed-bench-quality
 
 docs: $(VENV)/installed
 	$(BIN)/python docs/make_settings.py > docs/settings.md
+
+# Unpacked, because installing it would remove pulseaudio.
+$(VENV)/pipewire-alsa:
+	cd $(VENV) && apt-get -qq download pipewire-alsa 2>/dev/null
+	dpkg -x $(VENV)/pipewire-alsa_*.deb $@ && rm $(VENV)/pipewire-alsa_*.deb
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "robaudio needs Python 3.10 or newer: make PYTHON=python3.10")'

@@ -1,5 +1,7 @@
 """`robaudio devices`."""
 
+import contextlib
+
 from robaudio.cli.terminal import printable
 from robaudio.core.geometry import recognise
 from robaudio.live.defaults import ELASTIC_CHANNELS
@@ -9,6 +11,7 @@ def devices() -> None:
     """List the sound devices, by the names that --input and --output take."""
     from rich import console, table, text
 
+    from robaudio.live.devices import sound_server
     from robaudio.live.devices.discovery import list_devices
 
     found = list_devices()
@@ -26,4 +29,15 @@ def devices() -> None:
             "any" if max(counts) >= ELASTIC_CHANNELS else f"{device['default_samplerate']:.0f}",
             profile.name if profile else "",
         )
+    with contextlib.suppress(OSError):  # there may be no server
+        for kind in ("input", "output"):
+            for endpoint in sound_server.endpoints(kind):
+                profile = recognise(endpoint.model) if kind == "input" else None
+                count = str(len(endpoint.channels))
+                listing.add_row(
+                    text.Text(printable(sound_server.PREFIX + endpoint.name)),
+                    *((count, "-") if kind == "input" else ("-", count)),
+                    str(endpoint.rate),
+                    profile.name if profile else "",
+                )
     console.Console(width=1000).print(listing)  # a cut name could not be copied

@@ -208,12 +208,11 @@ class Settings:
         pair = self.channels or (profile.pair if profile else ())
         if self.echo_channel in pair:
             raise ValueError(f"`echo_channel={self.echo_channel}` is a microphone: choose another")
-        if profile and self.spacing is not None:
+        own = profile.microphones(pair, self.echo_channel).spacing if profile else None
+        if own is not None and self.spacing is not None and abs(self.spacing - own) > 1e-5:
             raise ValueError(
                 "the array's profile sets the spacing: give `array` or `spacing`, not both"
             )
-        if profile:
-            profile.microphones(pair, self.echo_channel)
         if self.weights and self.suppressor != "learned":
             raise ValueError("`weights` are for the learned `suppressor`: drop one of the two")
 

@@ -64,7 +64,6 @@ class Runtime:
         self._compiled = threading.Event()
         self._preparing, self._opening_speaker = threading.Lock(), threading.Lock()
         self._drops_told, self._spells = 0.0, 0
-        self._homes: dict[str, str] = {}
         self._server_modules = contextlib.ExitStack()
 
     def start(self) -> None:
@@ -151,7 +150,6 @@ class Runtime:
         routing, engine = self.routing, self.engine
         if routing.microphone or routing.echo_sink:
             sound_server.remove_leftovers()
-            self._homes = {kind: sound_server.default_device(kind) for kind in ("input", "output")}
         self._attend(self.input, self._prepare_input)
         if routing.output is not None and not routing.output_path:
             self._open_outlet(str(routing.output), engine.monitor)
@@ -183,8 +181,7 @@ class Runtime:
 
         if supervisor.kind == "input":
             supervisor.device_buffer.state.wakeup_fd = self.engine.wakeup.write_end
-        if not (supervisor.name or "").startswith(sound_server.PREFIX + sound_server.MICROPHONE):
-            supervisor.home = self._homes.get(supervisor.kind)
+        supervisor.pinned |= self.routing.microphone or self.routing.echo_sink  # off our own
         self.supervisors.append(supervisor)
         self._threads.append(self.spawn(lambda: supervisor.attend(prepare_in_turn, self._report)))
 

@@ -5,6 +5,7 @@ import collections
 import functools
 import itertools
 import math
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from robaudio.core.utterances import Utterance, Utterances
 from robaudio.files.outputs import is_stream
 from robaudio.frontend import as_float32
 from robaudio.live import recordings
+from robaudio.live.devices.discovery import settings_in_force
 from robaudio.live.realtime.reader import Reader
 from robaudio.live.realtime.ring import Cursor
 from robaudio.live.realtime.system import Wakeup, await_wakeup_at
@@ -46,6 +48,7 @@ class Stream:
         self._chunks = _Chunks(runtime, runtime.engine.listeners[0])
         self._utterances, self._heard = Utterances(runtime.settings), collections.deque[Utterance]()
         self._writers: list[threading.Thread] = []
+        self._pid = os.getpid()
         atexit.register(self._shut_down)
         try:
             runtime.start()
@@ -170,7 +173,7 @@ class Stream:
     @property
     def settings(self) -> Settings:
         """Those in force, with the profile that the device's name suggested."""
-        return self._runtime.settings
+        return settings_in_force(self._runtime.settings, self._runtime.input.n_channels)
 
     @property
     def rate(self) -> int:
@@ -209,6 +212,8 @@ class Stream:
 
     def _shut_down(self) -> None:
         atexit.unregister(self._shut_down)
+        if os.getpid() != self._pid:  # a fork has none of the threads to wait for
+            return
         self._runtime.stopping.set()
         self._runtime.ended.wait(3 * GOODBYE)
         join_all(self._writers, GOODBYE)

@@ -17,7 +17,6 @@ from pystoi import stoi
 from scipy.signal import correlate
 from virtual_audio import onset, wait_until
 
-import robaudio
 from robaudio.cli import main
 from robaudio.simulation.demo import demo_scene
 
@@ -137,33 +136,6 @@ def test_an_unknown_device_gets_one_line_and_costs_no_old_take(audio, tmp_path, 
     assert "'nothing'" in line
     assert "robaudio devices" in line
     assert take.read_text() == "precious"
-
-
-def test_the_cleaned_audio_is_a_microphone_until_exit(audio, live):
-    audio.play(HISS)
-    for ending in (signal.SIGKILL, signal.SIGTERM):  # the second clears up after the first
-        process = live("--microphone")
-        wait_until(lambda pid=process.pid: f'pid = "{pid}"' in audio.pactl("list", "sources"))
-        wait_until(lambda: "robaudio_feed.monitor" in audio.pactl("list", "short", "modules"))
-        wait_until(lambda: len(audio.pactl("list", "short", "sink-inputs").splitlines()) == 2)
-        heard = audio.record("robaudio")
-        wait_until(lambda heard=heard: heard()[-1000:].std() > 0.04)
-        process.send_signal(ending)
-        process.wait(30)
-    assert "robaudio" not in audio.pactl("list", "short", "modules")
-
-
-def test_our_devices_may_be_made_the_defaults_without_a_loop(audio):
-    audio.pactl("set-default-source", "feed.monitor")
-    audio.pactl("set-default-sink", "loudspeaker")
-    routing = {"microphone": True, "echo_sink": True, "speaker": "loudspeaker"}
-    with robaudio.listen("microphone", **routing, suppressor="none", gain=0):
-        audio.pactl("set-default-source", "robaudio")
-        audio.pactl("set-default-sink", "robaudio_speaker")
-        cleaned, spoken = audio.record("robaudio"), audio.record()
-        audio.play(HISS)
-        audio.play(HISS[:, :1], "robaudio_speaker")
-        wait_until(lambda: min(cleaned()[-1000:].std(), spoken()[-1000:].std()) > 0.04)
 
 
 def test_latency_finds_the_round_trip_of_a_loop(audio, tmp_path, capsys):

@@ -9,16 +9,21 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from robaudio.core.geometry import recognise
+from robaudio.core.geometry import Profile, recognise
 from robaudio.core.limits import check_rate
 from robaudio.core.settings import Settings
+from robaudio.live.devices import cards, sound_server
+from robaudio.live.devices.worker import Request
 
 _PATIENCE = 8  # s for an answer; PortAudio tries every device as it starts
+_NO_DEVICE = "\0"  # a query that matches nothing
+_CHATTER = re.compile(rb"ALSA lib |Expression '|.*[Jj]ack|Cannot connect to server")  # of any scan
 
 
 class DeviceUnavailable(OSError, ValueError):
@@ -27,29 +32,70 @@ class DeviceUnavailable(OSError, ValueError):
 
 @dataclass(frozen=True)
 class Device:
-    name: str
-    model: str  # behind a sound server's plug-in, the source's name; else `name`
+    name: str  # for a sound server's source or sink, with `sound_server.PREFIX`
+    model: str  # what an array is recognised by
     n_channels: int | None  # None if it converts to any number
     rates: Sequence[int]  # that it accepts, the best first
+    rivals: list[str] | None = None  # see `cards.rivals_of`
+    unidentified: str | None = None  # why a sound server does not say what is behind it
 
 
 class Worker:
-    """A process that finds one device and runs its stream (see `worker.py`)."""
+    """A process that finds one device and runs its stream (see `worker.py`).
 
-    def __init__(self, kind: str, query: str | None, probe: bool, files: Sequence[int]) -> None:
-        """`files` are the descriptors that the stream will use; `probe` asks for the format."""
-        self._kind, self._query = kind, query or ""
+    Args:
+        files: the descriptors that the stream will use.
+        pinned: keep to the device that a sound server has behind the name now.
+        known: what an earlier worker found. Only that device will do, in place of `query`.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        query: str | None,
+        files: Sequence[int] = (),
+        pinned: bool = False,
+        known: Device | None = None,
+    ) -> None:
         self.label = f"the {kind} device {query!r}" if query else f"the default {kind} device"
+        self._request = Request(
+            kind,
+            query=known.name if known else query or "",
+            probe=bool(files) and not known,
+            pinned=pinned and not known,
+            rivals=known.rivals if known else None,
+            owner=sound_server.owner_marks(),
+        )
         program = Path(__file__).with_name("worker.py")
         self._process = subprocess.Popen(
-            [sys.executable, program, kind, self._query, "probe" if probe else "known"],
+            [sys.executable, program, json.dumps(dataclasses.asdict(self._request))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,  # ALSA complains of every device that it tries
+            stderr=subprocess.PIPE,
             pass_fds=files,
             env={**os.environ, "PYTHONPATH": os.pathsep.join([str(program.parents[3]), *sys.path])},
             start_new_session=True,  # Ctrl-C is for the parent
         )
+        self._last_words = ""
+        self._listener = threading.Thread(target=self._listen, name="robaudio", daemon=True)
+        self._listener.start()
+
+    def _listen(self) -> None:
+        assert self._process.stderr
+        with self._process.stderr as lines:
+            for line in lines:
+                if line.strip() and not _CHATTER.match(line):
+                    self._last_words = " ".join(line.decode(errors="replace").split())
+
+    def crash(self, patience: float = 0) -> str | None:
+        """How the process ended, if it has."""
+        try:
+            status = self._process.wait(patience)
+        except subprocess.TimeoutExpired:
+            return None
+        self._listener.join(1)
+        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return ": ".join(filter(None, [f"its process ended with {ending}", self._last_words]))
 
     def _answer(self) -> dict[str, Any]:
         assert self._process.stdout
@@ -59,10 +105,13 @@ class Worker:
             raise DeviceUnavailable(
                 f"{self.label} does not answer: replug it, or restart the sound server"
             )
-        line = self._process.stdout.readline()
-        answer = json.loads(line or '{"error": "PortAudio stopped", "fatal": false}')
-        if answer.get("fatal") and "not found" in answer["error"]:
-            raise OSError("live audio needs PortAudio: sudo apt install libportaudio2")
+        if not (line := self._process.stdout.readline()):
+            raise DeviceUnavailable(f"cannot open {self.label} ({self.crash(patience=1)})")
+        answer = json.loads(line)
+        if "fatal" in answer:
+            raise OSError(answer["fatal"])
+        if "absent" in answer:
+            raise DeviceUnavailable(f"cannot find {self.label}: {answer['absent']}")
         if "error" in answer:
             remedy = "check `input_rate` and `input_channels`, and that nothing else is using it"
             cause = f"cannot open {self.label} ({answer['error']}): {remedy}"
@@ -70,25 +119,28 @@ class Worker:
         return dict(answer)
 
     def _busy(self) -> str | None:
-        program = holder(self._kind, self._query)
-        remedy = "stop that program, or go through the sound server with the device 'default'"
-        return program and f"{self.label} is held by {program}: {remedy}"
+        program = cards.holder(self._request.kind, self._request.query)
+        remedy = f"stop that program, or choose a device that begins with {sound_server.PREFIX!r}"
+        return program and f"{self.label} is held by {program}: {remedy} (see `robaudio devices`)"
 
     def listing(self) -> list[dict[str, Any]]:
-        """PortAudio's description of every device."""
+        """PortAudio's description of every device. The query must have matched none."""
         return list(self._answer()["listing"])
 
     def find(self) -> Device:
-        answer = self._answer()
-        if len(answer["matches"]) > 1:
+        answer, kind, query = self._answer(), self._request.kind, self._request.query
+        if answer["device"]:
+            return Device(**answer["device"])
+        if answer["matches"]:
             choices = ", ".join(map(repr, answer["matches"]))
             raise ValueError(f"{self.label} could be {choices}: give more of its name")
-        if answer["device"] is None:
-            present = [d["name"] for d in answer["listing"] if d[f"max_{self._kind}_channels"]]
-            choice = f", or choose one of {', '.join(map(repr, present))}" if present else ""
-            missing = f"cannot find {self.label}: plug it in{choice} (see `robaudio devices`)"
-            raise DeviceUnavailable(self._busy() or missing)
-        return Device(**answer["device"])
+        present = ", ".join(map(repr, answer["choices"]))
+        choice = f", or choose one of {present}" if present else ""
+        cause = f"cannot find {self.label}: plug it in{choice}"
+        others = [d["name"] for d in answer.get("listing", ()) if not d[f"max_{kind}_channels"]]
+        if query and (named := cards.match(others, query)):
+            cause = f"{named[0]!r} has no {kind}s: check its firmware and driver{choice}"
+        raise DeviceUnavailable(self._busy() or f"{cause} (see `robaudio devices`)")
 
     def start(self, **order: Any) -> None:
         assert self._process.stdin
@@ -100,7 +152,7 @@ class Worker:
     def kill(self) -> None:
         """Safe from any thread, and ends any wait for an answer."""
         if self._process.poll() is None:
-            with contextlib.suppress(ProcessLookupError):
+            with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, for a zombie
                 os.killpg(self._process.pid, signal.SIGKILL)  # its session: it may run pactl
 
     def __enter__(self) -> "Worker":
@@ -113,37 +165,58 @@ class Worker:
                 pipe.close()
         with contextlib.suppress(subprocess.TimeoutExpired):  # stuck in a driver
             self._process.wait(1)
+            self._listener.join(1)
 
 
 def list_devices() -> list[dict[str, Any]]:
     """The devices present now, as `sounddevice.query_devices` describes them."""
-    with Worker("input", None, probe=False, files=()) as worker:
+    with Worker("input", _NO_DEVICE) as worker:
         return worker.listing()
-
-
-def holder(kind: str, query: str, proc: Path = Path("/proc")) -> str | None:
-    """The program that has a sound card open, which hides the card from PortAudio."""
-    for status in sorted(proc.glob(f"asound/card[0-9]*/pcm*{'pc'[kind == 'input']}/sub0/status")):
-        with contextlib.suppress(OSError):
-            owner = re.search(r"owner_pid\s*:\s*(\d+)", status.read_text())
-            card = status.parents[2].name.removeprefix("card")
-            title = re.search(rf"^ *{card} \[.*", (proc / "asound/cards").read_text(), re.MULTILINE)
-            name = f"{title[0] if title else ''} hw:{card},".lower()
-            if owner and query and query.split(": ")[0].lower() in name:
-                return f"{(proc / owner[1] / 'comm').read_text().strip()} (process {owner[1]})"
-    return None
 
 
 def input_format(
     device: Device, settings: Settings, rate: int | None = None, n_channels: int | None = None
 ) -> tuple[Settings, int, int]:
     """The settings with the profile that the device's name suggests, and its rate and channels."""
+    if device.unidentified and n_channels not in (1, 2):
+        raise ValueError(
+            f"cannot tell which microphone {device.name!r} is, nor keep its channels apart "
+            f"({device.unidentified}): mend that, or name the sound card itself"
+        )
     profile = settings.profile or recognise(device.model)
     if profile and not settings.array and settings.spacing is None:
         settings = dataclasses.replace(settings, array=profile.name)
+    if device.name.startswith(sound_server.PREFIX) and device.n_channels:
+        _check_source(device.model, device.n_channels, settings.profile, n_channels)
     highest = max(1, *settings.channels or (), settings.echo_channel or 0)
     if settings.echo_channel is not None and not settings.channels:
         highest = max(highest, 2)
     needed = profile.n_channels if profile else highest + 1
     rate = check_rate(rate or (profile and profile.rate) or device.rates[0])
     return settings, rate, n_channels or device.n_channels or needed
+
+
+def _check_source(model: str, offered: int, profile: Profile | None, asked: int | None) -> None:
+    """A server gives a card the channels of its card profile, often fewer than it has."""
+    needed = asked or (profile.n_channels if profile else 0)
+    if offered < needed:
+        advice = profile.advice if profile and offered <= 2 else ""  # as other firmware gives
+        raise ValueError(
+            f"the sound server offers {model} with {offered} of {needed} channels: switch its card "
+            "to a multichannel or pro-audio profile (`pactl list cards`, `pactl set-card-profile`)."
+            + (advice and f" If it has none: {advice}")
+        )
+
+
+def settings_in_force(settings: Settings, n_channels: int) -> Settings:
+    """With what the profile and the device decide filled in. A spacing to be measured is unset."""
+    if not n_channels:  # the device has yet to be found
+        return settings
+    chosen = settings.microphones(n_channels)
+    return dataclasses.replace(
+        settings,
+        channels=chosen.channels[:2],
+        echo_channel=chosen.echo_channel,
+        spacing=round(chosen.spacing, 6) or None if settings.array else settings.spacing,
+        gain="auto" if settings.gain is None else settings.gain,
+    )

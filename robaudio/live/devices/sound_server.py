@@ -1,12 +1,14 @@
-"""What PortAudio cannot do with a PulseAudio or PipeWire server, done through `pactl`."""
+"""The devices of a PulseAudio or PipeWire server, and robaudio's own there, through `pactl`."""
 
 import contextlib
-import itertools
 import json
 import os
 import re
 import subprocess
+import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 PREFIX = "pulse:"  # before the name of a server's source or sink, where a device is named
@@ -15,6 +17,21 @@ ECHO_SINK_RATE = 48000
 
 _PATIENCE = 3  # s
 _TERMS = {"input": ("source-output", "source"), "output": ("sink-input", "sink")}
+_PID, _NAMESPACE, _STREAM = "robaudio.pid", "robaudio.namespace", "robaudio.stream"
+_TOKEN = f"s{os.urandom(8).hex()}"
+_PLUG_IN_THREADS = {"threaded-ml", "alsa-pipewire"}  # started by the servers' ALSA plug-ins
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A source or a sink."""
+
+    index: int
+    name: str
+    model: str  # with its sound card's name, which a HAT's source does not have in its own
+    rate: int
+    channels: list[str]  # the server's names for them, in the device's order
+    owner: dict[str, str]  # the `owner_marks` of the robaudio that made it, if one did
 
 
 def _pactl(*arguments: str) -> str:
@@ -38,55 +55,95 @@ def _pactl(*arguments: str) -> str:
 
 
 def _list(what: str) -> list[dict[str, Any]]:
-    return list(json.loads(_pactl("--format=json", "list", what)))
+    try:
+        return list(json.loads(_pactl("--format=json", "list", what)))
+    except ValueError:
+        raise OSError(f"pactl cannot list the {what}: it needs version 16") from None
 
 
-def _own_stream(kind: str) -> tuple[int, dict[str, Any]] | None:
-    """This process's stream, and the source or sink that it is on."""
-    stream_kind, device_kind = _TERMS[kind]
-    with contextlib.suppress(OSError, ValueError, KeyError):
-        for stream in _list(f"{stream_kind}s"):
-            if stream["properties"].get("application.process.id") == str(os.getpid()):
-                devices = {device["index"]: device for device in _list(f"{device_kind}s")}
-                return stream["index"], devices[stream[device_kind]]
-    return None
+def endpoints(kind: str) -> list[Endpoint]:
+    """The server's sources, for "input", or its sinks."""
+    return [_endpoint(device) for device in _list(f"{_TERMS[kind][1]}s")]
 
 
-def own_source() -> tuple[str, int, int] | None:
-    """Name, rate and channels of the source that this process is recording, if there is one."""
-    own = _own_stream("input")
-    layout = own and re.search(r"(\d+)ch (\d+)Hz", own[1]["sample_specification"])
-    return (own[1]["name"], int(layout[2]), int(layout[1])) if own and layout else None
+def _endpoint(device: dict[str, Any]) -> Endpoint:
+    name, properties = device["name"], device["properties"]
+    card = None if name.endswith(".monitor") else properties.get("alsa.card_name")
+    rate = re.search(r"(\d+)Hz", device["sample_specification"])
+    return Endpoint(
+        index=device["index"],
+        name=name,
+        model=f"{card} ({name})" if card else name,
+        rate=int(rate[1]) if rate else 0,
+        channels=device["channel_map"].split(","),
+        owner=_owner(properties),
+    )
 
 
-def default_device(kind: str) -> str:
-    return _pactl(f"get-default-{_TERMS[kind][1]}").strip()
+def owner_marks() -> dict[str, str]:
+    """Properties that tell this process's devices and streams, also from another container's."""
+    marks = {_PID: str(os.getpid())}
+    with contextlib.suppress(OSError):
+        marks[_NAMESPACE] = str(Path("/proc/self/ns/pid").stat().st_ino)
+    return marks
 
 
-def stay_off_our_devices(kind: str, home: str) -> None:
-    """For ever: take this process's stream back home when it lands on a device of robaudio's.
+def _owner(properties: dict[str, str]) -> dict[str, str]:
+    return {key: properties[key] for key in (_PID, _NAMESPACE) if key in properties}
 
-    Making one the default moves all streams to it, and ours would then hear only itself.
+
+def mark_streams(owner: dict[str, str]) -> None:
+    """Give all of this process's streams properties, whichever plug-in or library opens them."""
+    marks = " ".join(f"{key}={value}" for key, value in {**owner, _STREAM: _TOKEN}.items())
+    os.environ["PULSE_PROP"] = f"{os.environ.get('PULSE_PROP', '')} {marks}".strip()
+    given = os.environ.get("PIPEWIRE_PROPS", "").strip().removeprefix("{").removesuffix("}")
+    os.environ["PIPEWIRE_PROPS"] = f"{{ {given} {marks} }}"
+
+
+def behind_open_stream(kind: str) -> Endpoint | None:
+    """Where this process's marked stream leads; None if not to a server.
+
+    Raises OSError if it does lead to a server, and that will not tell.
     """
-    stream_kind = _TERMS[kind][0]
-    command, environment = ["pactl", "subscribe"], {**os.environ, "LC_ALL": "C"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as news:
-        changes = (line for line in news.stdout or () if f"'change' on {stream_kind}" in line)
-        for _ in itertools.chain(["at first"], changes):
-            if own := _own_stream(kind):
-                if not own[1]["name"].startswith(MICROPHONE):
-                    home = own[1]["name"]
-                elif not home.startswith(MICROPHONE):
-                    with contextlib.suppress(OSError):
-                        _pactl(f"move-{stream_kind}", str(own[0]), home)
+    stream_kind, device_kind = _TERMS[kind]
+    threads = {path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")}
+    expected, deadline = bool(threads & _PLUG_IN_THREADS), time.monotonic() + _PATIENCE
+    try:
+        while time.monotonic() < deadline:  # PipeWire links a stream some time after it opens
+            streams = _list(f"{stream_kind}s")
+            own = [s[device_kind] for s in streams if s["properties"].get(_STREAM) == _TOKEN]
+            if not own and not expected:
+                return None
+            if found := [endpoint for endpoint in endpoints(kind) if endpoint.index in own]:
+                return found[0]
+            time.sleep(0.05)
+        raise OSError(f"the sound server gives it no {device_kind}")
+    except OSError:
+        if expected:
+            raise
+    return None
 
 
 def remove_leftovers() -> None:
     """The devices of a robaudio that was killed."""
     for line in reversed(_pactl("list", "short", "modules").splitlines()):
-        owner = re.search(r"robaudio\.pid=(\d+)", line)
-        if owner and not _is_running(int(owner[1])):
+        owner = _owner(dict(re.findall(r"(robaudio\.\w+)=(\d+)", line)))
+        if _PID in owner and not _is_running(owner):
             _pactl("unload-module", line.split()[0])
+
+
+def _is_running(owner: dict[str, str]) -> bool:
+    if owner.get(_NAMESPACE) not in (None, owner_marks().get(_NAMESPACE)):
+        # Another container's process numbers mean nothing here, but its streams end with it.
+        streams = _list("sink-inputs") + _list("source-outputs")
+        return any(_owner(stream["properties"]) == owner for stream in streams)
+    try:
+        os.kill(int(owner[_PID]), 0)
+    except PermissionError:  # another user's
+        return True
+    except (ProcessLookupError, OverflowError):
+        return False
+    return True
 
 
 @contextlib.contextmanager
@@ -102,16 +159,9 @@ def _module(name: str, *options: str) -> Iterator[None]:
             _pactl("unload-module", index)
 
 
-def _is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        return False
-    return True
-
-
 def _labelled(kind: str, name: str) -> tuple[str, str]:
-    properties = f"device.description={name} robaudio.pid={os.getpid()}"
+    marks = {"device.description": name, **owner_marks()}
+    properties = " ".join(f"{key}={value}" for key, value in marks.items())
     return f"{kind}_name={name}", f"{kind}_properties='{properties}'"
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ _SILENT_POLLS = 3  # more than one, in case it is this process that was stopped
 _SILENCE = 0.55  # s without a callback, after which a device is lost
 _FIRST_CALLBACK = 3.0  # s; a suspended device takes a while to wake
 _RETRIES = 0.3, 2.0  # s between attempts, each a new process: at first, and after a long absence
-_INPUT_BUFFER = 0.5  # s; it guards against overflow and adds no delay
+_INPUT_BUFFER = 0.5  # s; it guards against overflow, and on ALSA adds no delay
 _OUTPUT_PERIODS = 4
 
 # PortAudio opens every card as it starts, and would find it busy, or make it so, beside another.
@@ -37,6 +38,18 @@ def _exclusive_scan() -> Iterator[None]:
             _scanning.release()
 
 
+def input_buffering(block: float) -> tuple[float, int]:
+    """The latency to ask for, and its number of periods, for blocks of `block` seconds."""
+    if sys.platform != "linux":  # CoreAudio makes the whole buffer one block, and so delay
+        return block, 1
+    return _INPUT_BUFFER, int(_INPUT_BUFFER / block)
+
+
+def _ending(worker: Worker, what: str) -> str:
+    crash = worker.crash()
+    return f"{worker.label} {what}" + (f" ({crash})" if crash else "")
+
+
 class Supervisor:
     """One device and its buffer. `attend` runs on a thread of its own until `close`.
 
@@ -49,13 +62,19 @@ class Supervisor:
     def __init__(self, kind: str, name: str | None, wait: float, buffer: float) -> None:
         self.kind, self.name, self._wait, self._buffer = kind, name, wait, buffer
         self.device_buffer = SharedBuffer()
-        self.home: str | None = None  # for `server.stay_off_our_devices`
+        self.pinned = kind == "input"  # never let a sound server put another device in its place
+        self.device: Device | None = None  # once it has been found
         self.connected = False
         self.never_found: ValueError | None = None
         self.tried = threading.Event()  # set once the first attempt has ended, however it did
         self.absent_since: float | None = None  # clock time
         self._worker: Worker | None = None
         self._closed = threading.Event()
+
+    @property
+    def n_channels(self) -> int:
+        """Those in use; 0 until the device is found."""
+        return int(self.device_buffer.state.n_channels)
 
     def attend(self, prepare: Prepare, report: Report) -> None:
         """`prepare` configures the buffer once the device is found; `report` hears changes."""
@@ -86,8 +105,9 @@ class Supervisor:
         ]
         with contextlib.ExitStack() as stack:
             with _exclusive_scan():
+                known = self.device if self.name or self.pinned else None
                 worker = stack.enter_context(
-                    Worker(self.kind, self.name, not self.device_buffer.rate, files)
+                    Worker(self.kind, self.name, files, self.pinned, known)
                 )
                 self._worker = worker
                 if self._closed.is_set():
@@ -95,6 +115,7 @@ class Supervisor:
                 device = worker.find()
             if not self.device_buffer.rate:
                 prepare(device, self.device_buffer)
+                self.device = device
             if not self.device_buffer.rate:  # the stream is ending
                 self._closed.wait()
                 return
@@ -107,7 +128,7 @@ class Supervisor:
                 pass
             self.connected, self.absent_since = False, clock_time()
             if not self._closed.is_set():
-                report(self, "lost", f"{worker.label} has stopped: waiting for it to return")
+                report(self, "lost", f"{_ending(worker, 'has stopped')}: waiting for it to return")
 
     def _start(self, worker: Worker) -> None:
         device_buffer, state = self.device_buffer, self.device_buffer.state
@@ -118,13 +139,9 @@ class Supervisor:
                 state.tally.origin = np.float64(self.absent_since)  # time has run since then
         latency, periods = self._buffer, _OUTPUT_PERIODS
         if self.kind == "input":
-            latency, periods = (
-                _INPUT_BUFFER,
-                int(_INPUT_BUFFER * device_buffer.rate / device_buffer.block),
-            )
+            latency, periods = input_buffering(device_buffer.block / device_buffer.rate)
         with _exclusive_scan():
             worker.start(
-                home=self.home,
                 symbol=symbol,
                 bitcode=base64.b64encode(bitcode).decode(),
                 device_buffer=device_buffer.file.fileno(),
@@ -135,7 +152,7 @@ class Supervisor:
                 periods=periods,
             )
         if not self._keeps_calling(_FIRST_CALLBACK, poll=0.005):
-            raise DeviceUnavailable(f"{worker.label} opens but passes no audio: replug it")
+            raise DeviceUnavailable(f"{_ending(worker, 'opens but passes no audio')}: replug it")
 
     def _keeps_calling(self, patience: float, poll: float = _POLL) -> bool:
         """Wait for another callback. A frozen or vanished device gives no other sign."""

@@ -1,12 +1,12 @@
-"""The small process that holds one PortAudio stream; `devices.Worker` is its other end.
+"""The small process that holds one device's stream; `discovery.Worker` is its other end.
 
 PortAudio sees a replugged device only after a restart that closes every stream of the process,
 and hangs for good when it closes a frozen one. In a process of its own both are cured by a kill,
-and the streams of the user's program are left alone. The audio never meets Python here: the
-callback is `buffer.callback_code`, compiled and working on the shared buffer.
+and the streams of the user's program are left alone. The callback is
+`device_buffer.callback_code`, compiled and working on the shared buffer.
 
-Usage: worker.py input|output QUERY PROBE. It answers with a JSON line that describes the device,
-reads one that orders a stream, answers again, and ends when its standard input closes.
+Its argument is a `Request` as JSON. It answers with a JSON line that describes the device, reads
+one that orders a stream, answers again, and ends with its parent or its standard input.
 """
 
 import base64
@@ -16,59 +16,107 @@ import json
 import mmap
 import os
 import queue
-import re
 import sys
-import tempfile
 import threading
+import time
+from dataclasses import dataclass
 from typing import Any
 
 from robaudio.live.defaults import ELASTIC_CHANNELS
-from robaudio.live.devices import sound_server
+from robaudio.live.devices import cards, sound_server
+from robaudio.live.devices.server_stream import ServerStream
+from robaudio.live.devices.sound_server import PREFIX, Endpoint
 from robaudio.live.realtime.priority import raise_priority
 
-_CARD_NUMBER = re.compile(r"\s*\(hw:\d+,\d+\)$")
+_PLACEHOLDER = "auto_null"  # a server's default while it has no device
 _kept: list[Any] = []  # all that the running stream needs
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: str  # "input" or "output"
+    query: str  # empty for the default
+    probe: bool  # find out the format
+    pinned: bool  # keep to the device that a sound server has behind the name now
+    rivals: list[str] | None  # to find the card `query` again: those it must not be taken for
+    owner: dict[str, str]  # `sound_server.owner_marks` of the parent
 
 
 def _answer(**message: Any) -> None:
     print(json.dumps(message), flush=True)
 
 
-def _aim_at_server(kind: str, name: str) -> None:
-    """Make one source or sink of the sound server ALSA's only device."""
-    configuration = tempfile.TemporaryFile("w", buffering=1)  # noqa: SIM115
-    configuration.write("pcm.default { type pulse }\n")
-    _kept.append(configuration)
-    os.environ["ALSA_CONFIG_PATH"] = f"/dev/fd/{configuration.fileno()}"
-    os.environ["PULSE_SOURCE" if kind == "input" else "PULSE_SINK"] = name
+def _describe_endpoint(kind: str, endpoint: Endpoint) -> dict[str, Any]:
+    as_it_is = {"n_channels": len(endpoint.channels), "rates": [endpoint.rate]}
+    converted = {"n_channels": None, "rates": [16000, 48000]}
+    layout = as_it_is if kind == "input" else converted
+    return {"name": PREFIX + endpoint.name, "model": endpoint.model, **layout}
 
 
-def _match(devices: list[dict[str, Any]], query: str) -> list[dict[str, Any]]:
-    """By whole name, else by words in it. A card's number may change when it is replugged."""
-    words = _CARD_NUMBER.sub("", query).lower().split()
-    exact = [device for device in devices if device["name"].lower() == query.lower()]
-    return exact[:1] or [d for d in devices if all(word in d["name"].lower() for word in words)]
+def _find_on_server(request: Request) -> Endpoint | None:
+    try:
+        present = {PREFIX + each.name: each for each in sound_server.endpoints(request.kind)}
+    except OSError as error:
+        _answer(absent=str(error))
+        return None
+    endpoint = present.get(request.query)
+    device = endpoint and _describe_endpoint(request.kind, endpoint)
+    _answer(device=device, matches=[], choices=list(present))
+    return endpoint
 
 
-def _describe(sounddevice: Any, kind: str, device: dict[str, Any], probe: bool) -> dict[str, Any]:
-    index, n_channels = device["index"], device[f"max_{kind}_channels"]
-    elastic = n_channels >= ELASTIC_CHANNELS
-    check = getattr(sounddevice, f"check_{kind}_settings")
-    rates = []
-    for rate in (16000, 48000) if probe else ():
-        with contextlib.suppress(sounddevice.PortAudioError):
-            check(index, min(2, n_channels), "float32", samplerate=rate)
-            rates.append(rate)
-    rates.append(round(device["default_samplerate"]))
-    model = device["name"]
-    if probe and elastic and kind == "input":
+def _find_in_portaudio(request: Request) -> Endpoint | int | None:
+    """PortAudio's index of the device, or the server's device behind it."""
+    try:
+        import sounddevice
+    except OSError:
+        _answer(fatal="live audio needs PortAudio: sudo apt install libportaudio2")
+        return None
+    kind, query, listing = request.kind, request.query, list(sounddevice.query_devices())
+    usable = {each["name"]: each for each in listing[::-1] if each[f"max_{kind}_channels"]}
+    names = list(usable)[::-1]
+    if request.rivals is not None:
+        matches = cards.match_again(names, query, request.rivals)
+    elif query:
+        matches = cards.match(names, query)
+    else:
+        default = sounddevice.default.device[kind]
+        matches = [each["name"] for each in listing if each["index"] == default]
+    if len(matches) != 1:
+        _answer(device=None, matches=matches, choices=names, listing=listing)
+        return None
+    found = usable[matches[0]] if query else listing[default]
+    device = _describe(sounddevice, request, found) | {"rivals": cards.rivals_of(matches[0], names)}
+    endpoint = None
+    if request.pinned and device["n_channels"] is None:
         # Only the sound server knows what is behind its plug-in, and only while it is open.
-        with sounddevice.RawInputStream(rates[0], device=index, channels=1, latency=0.04):
-            if source := sound_server.own_source():
-                model, rate, n_channels = source
-                rates, elastic = [rate], False
-    known_channels = None if elastic else n_channels
-    return {"name": device["name"], "model": model, "n_channels": known_channels, "rates": rates}
+        stream = getattr(sounddevice, f"Raw{kind.title()}Stream")
+        with stream(device["rates"][0], device=found["index"], channels=1, latency=0.04):
+            try:
+                endpoint = sound_server.behind_open_stream(kind)
+            except OSError as error:
+                device["unidentified"] = str(error)
+    if endpoint and (endpoint.owner == request.owner or endpoint.name.startswith(_PLACEHOLDER)):
+        _answer(absent=f"it leads to {endpoint.name}: plug the real one in, or name it")
+        return None
+    _answer(device=_describe_endpoint(kind, endpoint) if endpoint else device, matches=matches)
+    return endpoint or int(found["index"])
+
+
+def _describe(sounddevice: Any, request: Request, device: dict[str, Any]) -> dict[str, Any]:
+    n_channels = device[f"max_{request.kind}_channels"]
+    check = getattr(sounddevice, f"check_{request.kind}_settings")
+    rates = []
+    for rate in (16000, 48000) if request.probe else ():
+        with contextlib.suppress(sounddevice.PortAudioError):
+            check(device["index"], min(2, n_channels), "float32", samplerate=rate)
+            rates.append(rate)
+    return {
+        "name": device["name"],
+        "model": device["name"],
+        "n_channels": None if n_channels >= ELASTIC_CHANNELS else n_channels,
+        "rates": [*rates, round(device["default_samplerate"])],
+    }
 
 
 def _load_callback(symbol: str, bitcode: bytes) -> int:
@@ -91,12 +139,14 @@ def _load_callback(symbol: str, bitcode: bytes) -> int:
     return int(engine.get_function_address(symbol))
 
 
-def _start(sounddevice: Any, kind: str, index: int, order: dict[str, Any]) -> None:
-    callback = _load_callback(order["symbol"], base64.b64decode(order["bitcode"]))
+def _start_portaudio(
+    kind: str, index: int, callback: int, memory: mmap.mmap, order: dict[str, Any]
+) -> None:
+    import sounddevice
+
     if sys.platform == "linux":  # ALSA's four periods would tie a deep buffer to a long delay
         ctypes.CDLL(sounddevice._libname).PaAlsa_SetNumPeriods(order["periods"])
-    device_buffer = sounddevice._ffi.from_buffer(mmap.mmap(order["device_buffer"], 0))
-    raise_priority()  # PortAudio's thread inherits it
+    device_buffer = sounddevice._ffi.from_buffer(memory)
     stream = sounddevice._StreamBase(
         kind,
         order["rate"],
@@ -111,34 +161,51 @@ def _start(sounddevice: Any, kind: str, index: int, order: dict[str, Any]) -> No
     )
     _kept.extend((device_buffer, stream))
     stream.start()
+    _answer(started=True)
 
 
-def _serve(kind: str, query: str, probe: bool, orders: "queue.Queue[str]") -> None:
+def _run_on_server(
+    kind: str, endpoint: Endpoint, callback: int, memory: mmap.mmap, order: dict[str, Any]
+) -> None:
+    pointer, long = ctypes.c_void_p, ctypes.c_ulong
+    call = ctypes.PYFUNCTYPE(ctypes.c_int, pointer, pointer, long, pointer, long, pointer)(callback)
+    address, block = ctypes.addressof(ctypes.c_char.from_buffer(memory)), order["block"]
+    stream = ServerStream(kind, endpoint, **order)
+    _answer(started=True)
+    stream.run(lambda captured, wanted, flags: call(captured, wanted, block, None, flags, address))
+
+
+def _serve(request: Request, orders: "queue.Queue[str]") -> None:
     try:
-        if query.startswith(sound_server.PREFIX):
-            _aim_at_server(kind, query.removeprefix(sound_server.PREFIX))
-            query = "default"
-        import sounddevice
-
-        everything = list(sounddevice.query_devices())
-        devices = [device for device in everything if device[f"max_{kind}_channels"] > 0]
-        default = sounddevice.default.device[kind]
-        found = _match(devices, query) if query else [d for d in devices if d["index"] == default]
-        only = _describe(sounddevice, kind, found[0], probe) if len(found) == 1 else None
-        _answer(device=only, matches=[device["name"] for device in found], listing=everything)
+        on_server = request.query.startswith(PREFIX)
+        found = _find_on_server(request) if on_server else _find_in_portaudio(request)
+        if found is None:
+            return
         order = json.loads(orders.get())
-        _start(sounddevice, kind, found[0]["index"], order)
-        _answer(started=True)
-        if order["home"]:
-            sound_server.stay_off_our_devices(kind, order["home"])
+        callback = _load_callback(order.pop("symbol"), base64.b64decode(order.pop("bitcode")))
+        memory = mmap.mmap(order.pop("device_buffer"), 0)
+        raise_priority()  # PortAudio's thread inherits it
+        if isinstance(found, Endpoint):
+            _run_on_server(request.kind, found, callback, memory, order)
+        else:
+            _start_portaudio(request.kind, found, callback, memory, order)
     except Exception as error:
-        _answer(error=" ".join(str(error).split()), fatal="sounddevice" not in sys.modules)
+        _answer(error=" ".join(str(error).split()))
+
+
+def _end_with(parent: int) -> None:
+    """A fork of a killed parent would hold the standard input open, and so the microphone."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(0)
 
 
 if __name__ == "__main__":
+    _request = Request(**json.loads(sys.argv[1]))
+    sound_server.mark_streams(_request.owner)
     _orders: "queue.Queue[str]" = queue.Queue()
-    _arguments = sys.argv[1], sys.argv[2], sys.argv[3] == "probe", _orders
-    threading.Thread(target=_serve, args=_arguments).start()
+    threading.Thread(target=_end_with, args=[os.getppid()]).start()
+    threading.Thread(target=_serve, args=(_request, _orders)).start()
     for _line in sys.stdin:
         _orders.put(_line)
     os._exit(0)  # without PortAudio's exit handler, which hangs on a frozen device

@@ -1,0 +1,119 @@
+"""A stream on one source or sink of PulseAudio or PipeWire, through libpulse.
+
+PortAudio reaches a server by an ALSA plug-in, which can neither name the channels nor forbid the
+server to move the stream. Channels would be mixed, and another microphone put in the array's place.
+"""
+
+import ctypes
+from collections.abc import Callable
+from ctypes import byref, c_size_t, c_uint32, c_void_p
+from typing import Any
+
+from robaudio.live.devices.sound_server import Endpoint
+
+_FLOAT32_LE = 5
+_NO_AUTOSPAWN = 1
+_NO_REMAP, _NO_REMIX, _DONT_MOVE, _EARLY_REQUESTS = 0x10, 0x20, 0x200, 0x4000
+_CONTEXT_READY, _STREAM_READY = 4, 2  # greater states are failures
+_SERVERS_CHOICE = 2**32 - 1
+_UNDERFLOW = 4  # PortAudio's flag
+
+Callback = Callable[[Any, Any, int], object]  # a block to read, a block to fill, PortAudio's flags
+
+
+class ServerStream:
+    """Connects when made. `run` then calls back for each block of interleaved float32.
+
+    An input has the source's first `n_channels`, unmixed. An output buffers `latency` seconds,
+    and is refilled in `periods` parts.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        endpoint: Endpoint,
+        rate: int,
+        n_channels: int,
+        block: int,
+        latency: float,
+        periods: int,
+    ) -> None:
+        self._is_input, self._flags = kind == "input", 0
+        self._block = ctypes.create_string_buffer(4 * n_channels * block)
+        self._pulse = pulse = ctypes.CDLL("libpulse.so.0")
+        pulse.pa_stream_writable_size.restype = ctypes.c_ssize_t
+        pulse.pa_strerror.restype = ctypes.c_char_p
+        self._loop = self._new(pulse.pa_mainloop_new)
+        interface = self._new(pulse.pa_mainloop_get_api, self._loop)
+        self._context = self._new(pulse.pa_context_new, interface, b"robaudio")
+        pulse.pa_context_connect(self._context, None, _NO_AUTOSPAWN, None)
+        self._await(pulse.pa_context_get_state, self._context, _CONTEXT_READY)
+
+        channel_map = None
+        if self._is_input:
+            if n_channels > len(endpoint.channels):
+                raise OSError(f"{endpoint.name} has only {len(endpoint.channels)} channels")
+            channel_map = (c_uint32 * 33)()
+            pulse.pa_channel_map_parse(
+                channel_map, ",".join(endpoint.channels[:n_channels]).encode()
+            )
+        sample_format = (c_uint32 * 3)(_FLOAT32_LE, rate, n_channels)
+        self._stream = self._new(
+            pulse.pa_stream_new, self._context, kind.encode(), sample_format, channel_map
+        )
+        request = 4 * n_channels * round(latency * rate / periods)
+        sizes = _SERVERS_CHOICE, periods * request, (periods - 1) * request, request
+        buffering = (c_uint32 * 5)(*sizes, len(self._block))
+        target, flags = (endpoint.name.encode(), buffering), _DONT_MOVE | _EARLY_REQUESTS
+        if self._is_input:
+            pulse.pa_stream_connect_record(self._stream, *target, flags | _NO_REMAP | _NO_REMIX)
+        else:
+            self._on_underflow = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)(self._note_underflow)
+            pulse.pa_stream_set_underflow_callback(self._stream, self._on_underflow, None)
+            pulse.pa_stream_connect_playback(self._stream, *target, flags, None, None)
+        self._await(pulse.pa_stream_get_state, self._stream, _STREAM_READY)
+
+    def _new(self, constructor: Any, *arguments: Any) -> c_void_p:
+        constructor.restype = c_void_p
+        if not (address := constructor(*arguments)):
+            raise OSError("the sound server takes no stream of this format")
+        return c_void_p(address)
+
+    def _await(self, state_of: Any, subject: c_void_p, ready: int) -> None:
+        while 0 < state_of(subject) < ready:
+            self._pulse.pa_mainloop_iterate(self._loop, 1, None)
+        if state_of(subject) != ready:
+            cause = self._pulse.pa_strerror(self._pulse.pa_context_errno(self._context))
+            raise OSError(f"the sound server says: {cause.decode(errors='replace')}")
+
+    def _note_underflow(self, *_: object) -> None:
+        self._flags = _UNDERFLOW
+
+    def run(self, callback: Callback) -> None:
+        """Until the device or the server is gone."""
+        pulse, arrived = self._pulse, bytearray()
+        while pulse.pa_stream_get_state(self._stream) == _STREAM_READY:
+            if self._is_input:
+                self._read(callback, arrived)
+            else:
+                self._write(callback)
+            pulse.pa_mainloop_iterate(self._loop, 1, None)
+
+    def _read(self, callback: Callback, arrived: bytearray) -> None:
+        pulse, block, piece, size = self._pulse, self._block, c_void_p(), c_size_t()
+        while pulse.pa_stream_peek(self._stream, byref(piece), byref(size)) == 0 and size:
+            arrived += ctypes.string_at(piece, size.value) if piece else bytes(size.value)  # a hole
+            pulse.pa_stream_drop(self._stream)
+            while len(arrived) >= len(block):
+                block.raw = arrived[: len(block)]
+                del arrived[: len(block)]
+                callback(block, None, 0)
+
+    def _write(self, callback: Callback) -> None:
+        pulse, block = self._pulse, self._block
+        while pulse.pa_stream_writable_size(self._stream) > 0:  # or the server would not ask again
+            callback(None, block, self._flags)
+            self._flags = 0
+            pulse.pa_stream_write(
+                self._stream, block, c_size_t(len(block)), None, ctypes.c_int64(0), 0
+            )
