@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Floats, address_of
-from robaudio.core.chunks import BOTH, MICROPHONE_STATES, Chunk, Hop
+from robaudio.core.chunks import MICROPHONES_CHANGED, Chunk, Hop
 from robaudio.core.constants import RATE
 from robaudio.core.limits import MOST_CHANNELS, check_rate
 from robaudio.core.settings import Settings
+from robaudio.core.utterances import Utterances
 from robaudio.pipeline.chain import (
     Chain,
     adapt,
@@ -21,9 +23,9 @@ from robaudio.pipeline.chain import (
     hop_is_ready,
     new_chain,
     push,
-    steer,
     step,
 )
+from robaudio.pipeline.tracking import attention
 
 _NO_REFERENCE = np.empty(0, np.float32)
 _FLOAT32 = np.dtype(np.float32)
@@ -34,14 +36,16 @@ _log = logging.getLogger("robaudio")
 
 @kernel
 def _run(address: int, block: Floats, reference: Floats, hops: NDArray[Any]) -> tuple[int, int]:
-    """Process a whole block into `hops`; return their number, and the microphones' state."""
+    """Process a whole block into `hops`; return their number, and all their events' bits."""
     chain = chain_at(address)
-    count, position = np.int64(0), np.int64(0)
+    count, position, events = np.int64(0), np.int64(0), np.int64(0)
     while True:
         position = push(chain, block, reference, position)  # type: ignore[assignment, arg-type]
         if not hop_is_ready(chain):
-            return count, chain.reported_health  # type: ignore[return-value]
-        count += step(chain, hops[count])
+            return count, events  # type: ignore[return-value]
+        if step(chain, hops[count]):
+            events |= hops[count].events
+            count += 1
         adapt(chain)
 
 
@@ -73,7 +77,8 @@ class FrontEnd:
 
     def __init__(self, rate: int = RATE, **settings: Any) -> None:
         self.settings, self.rate = Settings(**settings), check_rate(rate)
-        self._direction = self.settings.direction
+        self._direction, self._width = self.settings.direction, self.settings.width
+        self._sectors, self._heading = self.settings.ignore, 0.0
         self.reset()
 
     def reset(self) -> None:
@@ -83,7 +88,7 @@ class FrontEnd:
         pair = dataclasses.replace(self.settings, array=None, channels=None, echo_channel=None)
         self._open(pair, 2)
         self._channels = self._samples_in = self._hops_out = 0
-        self._microphones = BOTH
+        self._utterances = Utterances(self.settings)
         self._flushed = False
 
     def _open(self, settings: Settings, n_channels: int) -> None:
@@ -91,13 +96,25 @@ class FrontEnd:
         self._address, self._opened_for = address_of(self._chain), (settings, n_channels)
         self.hop, self.latency = int(self._chain.hop), float(self._chain.latency)
         self._hops_per_sample = RATE / (self.rate * self.hop)
-        if self._direction != settings.direction:
-            self.steer(self._direction)
+        attention.steer(self._chain.attention, self._direction, self._width)
+        attention.ignore(self._chain.attention, self._sectors)
+        attention.set_heading(self._chain.attention, self._heading)
 
-    def steer(self, azimuth: float | None) -> None:
-        """Listen toward an azimuth in degrees and turn other voices down; None tracks again."""
-        self._direction = Settings(direction=azimuth).direction
-        steer(self._chain, self._direction)
+    def steer(self, azimuth: float | None, width: float = 30.0) -> None:
+        """Hear only `width` degrees around an azimuth; None hears everyone again."""
+        checked = Settings(direction=azimuth, width=width)
+        self._direction, self._width = checked.direction, checked.width
+        attention.steer(self._chain.attention, self._direction, self._width)
+
+    def ignore(self, sectors: Iterable[tuple[float, float]] | None) -> None:
+        """Leave out the voices in these sectors, each anticlockwise from one azimuth to another."""
+        self._sectors = Settings(ignore=sectors).ignore
+        attention.ignore(self._chain.attention, self._sectors)
+
+    def set_heading(self, yaw: float) -> None:
+        """Say how many degrees the array has turned to the left from its mounting."""
+        self._heading = float(yaw)
+        attention.set_heading(self._chain.attention, self._heading)
 
     def process(self, block: ArrayLike, reference: ArrayLike | None = None) -> Chunk:
         """Take (samples, channels), or (samples) of one channel, and return every finished hop.
@@ -110,13 +127,16 @@ class FrontEnd:
         played = _NO_REFERENCE if reference is None else _as_reference(reference, len(block))
         self._samples_in += len(block)
         hops = np.empty(int(len(block) * self._hops_per_sample) + 2, Hop.dtype)
-        count, microphones = _run(self._address, block, played, hops)
-        if microphones != self._microphones:
-            self._microphones = microphones
-            _log.warning(MICROPHONE_STATES[microphones][1])
+        count, events = _run(self._address, block, played, hops)
         time = self._hops_out * self.hop / RATE
         self._hops_out += count
-        return Chunk(hops[:count], self.hop, time)
+        chunk = Chunk(hops[:count], self.hop, time)
+        chunk.utterances = self._utterances.add(chunk, events)
+        if events & MICROPHONES_CHANGED:
+            for event in chunk.events:
+                if event["type"] == "device":
+                    _log.warning(event["message"])
+        return chunk
 
     def _accept(self, block: Floats) -> Floats:
         """Check a block that is not simply more of the same, and open the stream on the first."""
@@ -150,14 +170,16 @@ class FrontEnd:
         if self._flushed or not self._channels:
             return Chunk(np.empty(0, Hop.dtype), self.hop, time)
         self._flushed = True
-        was_in_speech = self._chain.activity.in_speech
+        was_in_speech = self._chain.output.activity.in_speech
         silence = np.zeros((math.ceil(self.latency * self.rate) + 1, self._channels), np.float32)
         hops = np.empty(8, Hop.dtype)
         _run(self._address, silence, _NO_REFERENCE, hops)
         hops = hops[: -(-owed // self.hop)]
         open_ended = hops["in_speech"][-1] if len(hops) else was_in_speech
         closing = [{"time": round(time + owed / RATE, 6), "type": "speech_end"}]
-        return Chunk(hops, self.hop, time, closing if open_ended else (), length=owed)
+        chunk = Chunk(hops, self.hop, time, closing if open_ended else (), length=owed)
+        chunk.utterances = self._utterances.add(chunk) + self._utterances.flush()
+        return chunk
 
 
 def _as_reference(reference: ArrayLike, length: int) -> Floats:

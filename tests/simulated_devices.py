@@ -30,7 +30,7 @@ def tone_delay(signal, times):
 
 def last_reference(chain):
     """The hop of reference that the canceller was last given."""
-    speaker = chain.canceller.speaker
+    speaker = chain.common.echo.canceller.speaker
     return np.roll(speaker.ring, -speaker.written)[-chain.hop :]
 
 

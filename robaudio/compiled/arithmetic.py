@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from robaudio.compiled.jit import inline
 
 TINY_POWER = 1e-18  # 200 dB below a full-scale bin; its square is still a normal float32
+SILENCE = 1e-16  # a frame's summed power, below which it is digital silence
 
 
 @intrinsic

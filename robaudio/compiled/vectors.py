@@ -1,7 +1,8 @@
 """Eight float32 in a register, for kernels whose loops are too short for LLVM's own vectoriser.
 
-It would begin each loop with overlap checks and end it with a scalar tail. Vectors add, subtract
-and multiply. They are read from and written to C-contiguous matrices, without a bounds check.
+It would begin each loop with overlap checks and end it with a scalar tail. Vectors add, subtract,
+multiply and divide, with one another and with a float32. They are read from and written to
+C-contiguous matrices, without a bounds check.
 """
 
 import operator
@@ -13,47 +14,54 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 8  # LLVM splits a vector in two for NEON
 
-_MACHINE_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+MACHINE_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
 class _Vector(types.Type):
     pass
 
 
-_VECTOR = _Vector("robaudio_vector")
-register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _MACHINE_VECTOR))
+VECTOR = _Vector("robaudio_vector")
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, MACHINE_VECTOR))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def vector_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     kind = signature.args[0]
     matrix = context.make_array(kind)(context, builder, arguments[0])
     element = cgutils.get_item_pointer(context, builder, kind, matrix, arguments[1:3])
-    return builder.bitcast(element, _MACHINE_VECTOR.as_pointer())
+    return builder.bitcast(element, MACHINE_VECTOR.as_pointer())
 
 
-def _is_matrix(kind: Any) -> bool:
+def is_matrix(kind: Any) -> bool:
     return (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), LANES)(lanes))
+def shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+
+
+def as_vector(builder: Any, value: Any) -> Any:
+    if value.type == MACHINE_VECTOR:
+        return value
+    first = builder.insert_element(MACHINE_VECTOR(None), value, ir.IntType(32)(0))
+    return shuffle(builder, first, [0] * LANES)
 
 
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
+        return builder.load(vector_address(context, builder, signature, arguments), align=4)
 
-    return (_VECTOR(matrix, types.intp, types.intp), generate) if _is_matrix(matrix) else None
+    return (VECTOR(matrix, types.intp, types.intp), generate) if is_matrix(matrix) else None
 
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+        builder.store(arguments[3], vector_address(context, builder, signature, arguments), align=4)
 
-    signature = types.void(matrix, types.intp, types.intp, _VECTOR)
-    return (signature, generate) if _is_matrix(matrix) else None
+    signature = types.void(matrix, types.intp, types.intp, VECTOR)
+    return (signature, generate) if is_matrix(matrix) else None
 
 
 @intrinsic
@@ -61,10 +69,9 @@ def spread(_: Any, value: Any) -> Any:
     """One number in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_MACHINE_VECTOR(None), arguments[0], ir.IntType(32)(0))
-        return _shuffle(builder, first, [0] * LANES)
+        return as_vector(builder, arguments[0])
 
-    return _VECTOR(types.float32), generate
+    return VECTOR(types.float32), generate
 
 
 @intrinsic
@@ -75,22 +82,49 @@ def total(_: Any, vector: Any) -> Any:
         sums = arguments[0]
         for distance in 4, 2, 1:
             partners = [lane ^ distance for lane in range(LANES)]
-            sums = builder.fadd(sums, _shuffle(builder, sums, partners))
+            sums = builder.fadd(sums, shuffle(builder, sums, partners))
         return builder.extract_element(sums, ir.IntType(32)(0))
 
-    return types.float32(_VECTOR), generate
+    return types.float32(VECTOR), generate
 
 
-def _define(symbol: Any, instruction: str) -> None:
-    @lower_builtin(symbol, _Vector, _Vector)
+@intrinsic
+def root(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return getattr(builder, instruction)(*arguments, flags=["contract"])
+        prototype = ir.FunctionType(MACHINE_VECTOR, [MACHINE_VECTOR])
+        name = f"llvm.sqrt.v{LANES}f32"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, prototype, name), arguments
+        )
 
-    @type_callable(symbol)
-    def result_type(_: Any) -> Any:
-        return lambda left, right: _VECTOR if left == right == _VECTOR else None
+    return VECTOR(VECTOR), generate
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+@intrinsic
+def at_least(_: Any, vector: Any, least: Any) -> Any:
+    """The larger in each lane; `least` where the vector is NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, floor = (as_vector(builder, argument) for argument in arguments)
+        return builder.select(builder.fcmp_ordered(">", value, floor), value, floor)
+
+    return (VECTOR(VECTOR, least), generate) if least in (VECTOR, types.float32) else None
+
+
+def define_operator(name: str, operands: list[tuple[Any, Any]], result: Any, build: Any) -> None:
+    """Give `operator.name` and its in-place form to these types; build(builder, left, right)."""
+    for symbol in getattr(operator, name), getattr(operator, f"i{name}"):
+        for left, right in operands:
+            lower_builtin(symbol, left, right)(lambda _, builder, __, pair: build(builder, *pair))
+        type_callable(symbol)(lambda _: lambda a, b: result if (a, b) in operands else None)
+
+
+def lanewise(instruction: str) -> Any:
+    return lambda builder, left, right: getattr(builder, instruction)(
+        as_vector(builder, left), as_vector(builder, right), flags=["contract"]
+    )
+
+
+_OPERANDS = [(VECTOR, VECTOR), (VECTOR, types.float32), (types.float32, VECTOR)]
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    define_operator(_name, _OPERANDS, VECTOR, lanewise(_instruction))

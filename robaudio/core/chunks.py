@@ -1,41 +1,57 @@
 """What the chain puts out: one record a hop, and the chunk that presents several to users."""
 
-import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robaudio.compiled.structs import Floats, Struct, array
-from robaudio.core.constants import HOP, RATE
+from robaudio.core.constants import HOP, MOST_TALKERS, RATE
+from robaudio.core.microphone_report import MicrophoneReport, microphone_events
 
-SPEECH_START, SPEECH_END, BEARING, MICROPHONES_CHANGED = 1, 2, 4, 8  # bits of a hop's events
-BOTH, FIRST_ONLY, SECOND_ONLY, IDENTICAL, SINGLE = range(5)
+if TYPE_CHECKING:
+    from robaudio.core.utterances import Utterance
 
 Event = dict[str, Any]
 
-_ONE = "suppressing noise with one microphone"
-MICROPHONE_STATES = {
-    BOTH: ("ok", "both microphones work again"),
-    FIRST_ONLY: ("one_microphone", f"the second microphone is dead or only noise: {_ONE}"),
-    SECOND_ONLY: ("one_microphone", f"the first microphone is dead or only noise: {_ONE}"),
-    IDENTICAL: ("one_microphone", f"both channels carry the same signal: {_ONE}"),
-    SINGLE: ("one_microphone", f"the input has one channel: {_ONE}"),
-}
+STARTED, ENDED = 1, 2  # bits of a hop's events, for anyone, and of each talker's
+BEARING = 4  # a talker's only
+TALKER_EVENT, TALKER_ENDED, MICROPHONES_CHANGED = 8, 16, 32  # a hop's only
+SILENT, EVERYONES, OWN = range(3)  # where a talker's audio is
+
+
+class TalkerHop(Struct):
+    id: int  # 0 for nobody, and for a suspect whom the next hops may yet confirm
+    events: int
+    source: int
+    lead_in: int  # at a start: samples before it that hold nobody else's words
+    silence: int  # samples since the last word
+    speech_probability: float
+    azimuth: float  # in the robot's frame; NaN where the microphones give none
+    confidence: float
+    ignored: bool
+    in_speech: bool  # between a start and its end
+    voiced: bool  # and not pausing
 
 
 class Hop(Struct):
+    """A shorter hop fills the start of each array of audio."""
+
     index: int  # of hops put out before this one
     events: int
-    microphones: int  # a key of MICROPHONE_STATES
     speech_probability: float
     azimuth: float  # in the robot's frame; NaN without speech
     confidence: float
     gain_db: float
     in_speech: bool
-    speech: Floats = array(HOP)  # a shorter hop fills the start
+    selective: bool  # `speech` may leave somebody out, and `everyone` is filled
+    microphones: MicrophoneReport
+    talkers: list[TalkerHop] = array(MOST_TALKERS)
+    speech: Floats = array(HOP)
     noise: Floats = array(HOP)
+    everyone: Floats = array(HOP)
+    voices: Floats = array(MOST_TALKERS, HOP)  # filled for the talkers whose source is OWN
 
 
 def to_pcm16(samples: Floats) -> NDArray[np.int16]:
@@ -43,10 +59,66 @@ def to_pcm16(samples: Floats) -> NDArray[np.int16]:
     return np.rint(samples * 32768.0).clip(-32768.0, 32767.0).astype(np.int16)
 
 
-class Chunk:
-    """Consecutive hops of output. `time` is that of the first sample, in seconds of input."""
+def voice_in(hops: NDArray[Any], lane: int, hop: int, own: NDArray[np.bool_]) -> Floats:
+    """(hops, samples): a lane's `own` audio where it has some, and elsewhere everyone's."""
+    samples, selective = hops["speech"][:, :hop].copy(), hops["selective"]
+    np.copyto(samples, hops["everyone"][:, :hop], where=selective[:, None])
+    np.copyto(samples, hops["voices"][:, lane, :hop], where=own[:, None])
+    return samples
 
-    __slots__ = ("_extra_events", "_length", "hop", "hops", "time")
+
+class Talker:
+    """One person within a chunk. `id` stays theirs through pauses, and is never reused."""
+
+    __slots__ = ("_chunk", "_hops", "_lane", "_tracked", "id")
+
+    def __init__(self, chunk: "Chunk", lane: int, talker_id: int) -> None:
+        self._chunk, self._lane, self.id = chunk, lane, talker_id
+        self._hops = chunk.hops["talkers"][:, lane]
+        self._tracked = self._hops["id"] == talker_id
+
+    def _latest(self, field: str) -> Any:
+        return self._hops[field][self._tracked][-1].item()
+
+    @property
+    def azimuth(self) -> float:
+        """The latest, in degrees; NaN with one microphone."""
+        return float(self._latest("azimuth"))
+
+    @property
+    def speaking(self) -> bool:
+        """Whether the chunk ends between a `talker_start` of theirs and its `talker_end`."""
+        return bool(self._latest("in_speech"))
+
+    @property
+    def speech(self) -> Floats:
+        """Their voice alone: as long as the chunk's, and zero where they are not tracked."""
+        source, chunk = self._hops["source"] * self._tracked, self._chunk
+        samples = voice_in(chunk.hops, self._lane, chunk.hop, source == OWN)
+        samples[source == SILENT] = 0
+        return samples.ravel()[: chunk.length]
+
+    @property
+    def pcm16(self) -> NDArray[np.int16]:
+        return to_pcm16(self.speech)
+
+    @property
+    def speech_probability(self) -> Floats:
+        """One value a hop."""
+        return self._hops["speech_probability"] * self._tracked
+
+    def __repr__(self) -> str:
+        return f"Talker(id={self.id}, azimuth={self.azimuth:.0f})"
+
+
+class Chunk:
+    """Consecutive hops of output. `time` is that of the first sample, in seconds of input.
+
+    Attributes:
+        utterances: those that this chunk finishes.
+    """
+
+    __slots__ = ("_extra_events", "hop", "hops", "length", "time", "utterances")
 
     def __init__(
         self,
@@ -57,14 +129,16 @@ class Chunk:
         length: int | None = None,
     ) -> None:
         self.hops, self.hop, self.time = hops, hop, time
-        self._extra_events, self._length = extra_events, length
+        self._extra_events = extra_events
+        self.length = len(hops) * hop if length is None else length
+        self.utterances: Sequence[Utterance] = []
 
     def _samples(self, field: str) -> Floats:
-        return self.hops[field][:, : self.hop].flatten()[: self._length]
+        return self.hops[field][:, : self.hop].flatten()[: self.length]
 
     @property
     def speech(self) -> Floats:
-        """Mono, 16 kHz, within ±1."""
+        """Everyone who is not ignored: mono, 16 kHz, within ±1."""
         return self._samples("speech")
 
     @property
@@ -83,8 +157,24 @@ class Chunk:
 
     @property
     def azimuth(self) -> Floats:
-        """One value a hop, in degrees; NaN without speech."""
+        """Of the talker most heard: one value a hop, in degrees; NaN without speech."""
         return self.hops["azimuth"].copy()
+
+    @property
+    def talkers(self) -> list[Talker]:
+        """Those who are tracked in this chunk and not ignored, by id."""
+        return self._talkers(ignored=False)
+
+    @property
+    def ignored_talkers(self) -> list[Talker]:
+        """Those in an ignored sector, or away from the steered direction. They have no audio."""
+        return self._talkers(ignored=True)
+
+    def _talkers(self, ignored: bool) -> list[Talker]:
+        lanes = self.hops["talkers"]
+        ids = (lanes["id"] * (lanes["ignored"] == ignored)).T.tolist()
+        found = sorted((each, lane) for lane in range(MOST_TALKERS) for each in set(ids[lane]))
+        return [Talker(self, lane, each) for each, lane in found if each]
 
     @property
     def events(self) -> list[Event]:
@@ -96,17 +186,29 @@ class Chunk:
         return sorted(events, key=lambda event: event["time"])
 
     def __repr__(self) -> str:
-        return f"Chunk(time={self.time:.3f}, samples={len(self.speech)})"
+        return f"Chunk(time={self.time:.3f}, samples={self.length})"
 
 
 def _events_of(hop: Hop) -> Iterable[Event]:
     if hop.events & MICROPHONES_CHANGED:
-        state, message = MICROPHONE_STATES[hop.microphones]
-        yield {"type": "device", "state": state, "message": message}
-    if hop.events & SPEECH_START:
+        yield from microphone_events(hop.microphones)
+    if hop.events & STARTED:
         yield {"type": "speech_start"}
-    if hop.events & BEARING and not math.isnan(hop.azimuth):
-        azimuth, confidence = round(float(hop.azimuth), 1), round(float(hop.confidence), 2)
-        yield {"type": "bearing", "azimuth": azimuth, "confidence": confidence}
-    if hop.events & SPEECH_END:
+    for talker in hop.talkers if hop.events & TALKER_EVENT else ():
+        if talker.events & STARTED:
+            yield {"type": "talker_start", "talker": int(talker.id)}
+        if talker.events & BEARING:
+            azimuth, confidence = (
+                round(float(talker.azimuth), 1),
+                round(float(talker.confidence), 2),
+            )
+            yield {
+                "type": "bearing",
+                "azimuth": azimuth,
+                "confidence": confidence,
+                "talker": int(talker.id),
+            }
+        if talker.events & ENDED:
+            yield {"type": "talker_end", "talker": int(talker.id)}
+    if hop.events & ENDED:
         yield {"type": "speech_end"}

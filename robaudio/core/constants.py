@@ -8,5 +8,7 @@ RATE = 16_000
 FRAME = 512
 HOP = 256
 LOW_LATENCY_HOP = 64
+# With a shorter hop, several states take turns, so that each still steps every 16 ms: on a tick.
+PHASES = HOP // LOW_LATENCY_HOP
 BINS = FRAME // 2  # that are enhanced; a spectrum has one more, at 8 kHz
 FREQUENCIES = np.arange(BINS) * RATE / FRAME

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 from robaudio.compiled.atomics import store_shared
 from robaudio.compiled.structs import Floats, address_of
-from robaudio.core.chunks import BOTH, MICROPHONE_STATES
 from robaudio.core.constants import RATE
+from robaudio.core.microphone_report import BOTH, MICROPHONE_STATES
 from robaudio.core.settings import Settings
 from robaudio.live.devices import sound_server
 from robaudio.live.devices.discovery import Device, input_format
@@ -24,7 +24,8 @@ from robaudio.live.realtime.reader import Journal, gap_event
 from robaudio.live.realtime.system import await_wakeup_at, clock_time, open_wakeup
 from robaudio.live.realtime.voice import Voice
 from robaudio.live.routing import Routing
-from robaudio.pipeline.chain import Chain, hop_of, new_chain, steer
+from robaudio.pipeline.chain import Chain, hop_of, new_chain
+from robaudio.pipeline.tracking.attention import steer
 
 POLL = 0.05  # s, for threads that are in no hurry
 GOODBYE = 2.0  # s that closing gives threads which a driver or a full pipe may hold for ever
@@ -128,7 +129,7 @@ class Runtime:
     def steer(self, azimuth: float | None) -> None:
         self._direction = Settings(direction=azimuth).direction
         if self.chain is not None:
-            steer(self.chain, self._direction)
+            steer(self.chain.attention, self._direction, self.settings.width)
 
     def speaker_voice(self) -> Voice:
         """The running loudspeaker's queue. The default loudspeaker is opened on first use."""
@@ -218,7 +219,7 @@ class Runtime:
 
     def _attach_reference(self) -> None:
         """Once both ends are known, unless one of the device's own channels is the reference."""
-        if self.voice and self.chain is not None and self.chain.echo_channel < 0:
+        if self.voice and self.chain is not None and self.chain.intake.echo_channel < 0:
             device_buffer = self.voice.device_buffer
             attach(
                 self.engine.reference,
@@ -244,8 +245,8 @@ class Runtime:
                 before, dropped = dropped, self.dropped
                 if dropped == before:  # one event for each spell
                     self._report_drops(dropped)
-                if self.chain is not None and self.chain.reported_health != microphones:
-                    microphones = self.chain.reported_health
+                if self.chain is not None and self.chain.calibration.reported != microphones:
+                    microphones = self.chain.calibration.reported
                     if not engine.probing:  # a cable gives identical channels
                         _log.warning(MICROPHONE_STATES[microphones][1])
                 if engine.guard.alert and not howling:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from robaudio.compiled.atomics import load_shared
-from robaudio.core.chunks import MICROPHONE_STATES
 from robaudio.core.constants import RATE
+from robaudio.core.microphone_report import MICROPHONE_STATES
 from robaudio.live.realtime.ring import MOST_SLOTS
 from robaudio.live.runtime import Runtime
 
@@ -54,8 +54,8 @@ def measure(runtime: Runtime) -> Statistics:
     recent = np.arange(received - round(_LEVEL_TIME / runtime.period), received) % len(
         device_buffer.blocks
     )
-    pair = runtime.chain.resampler.channels[: min(runtime.chain.resampler.lanes, 2)]
-    state, reason = MICROPHONE_STATES[hops[-1]["microphones"]]
+    pair = runtime.chain.intake.resampler.channels[: min(runtime.chain.intake.resampler.lanes, 2)]
+    state, reason = MICROPHONE_STATES[hops[-1]["microphones"]["state"]]
     backlog = max(received - engine.blocks_read, 0) * runtime.period
     onward = (
         engine.margin + runtime.routing.buffer

@@ -17,6 +17,7 @@ _CEILING = 0.95
 class Gain(Struct):
     automatic: bool
     decibels: float
+    earlier_factor: float
     factor: float  # reached at the end of the last hop
     speech_power: float
     speech_hops: int
@@ -49,12 +50,15 @@ def _adapt(gain: Gain, speech: Floats, speaking: bool) -> float:
 
 
 @kernel
-def amplify(gain: Gain, speech: Floats, noise: Floats, speaking: bool) -> None:
-    """Scale one hop of both signals alike, in place, and keep them within ±1."""
+def choose_gain(gain: Gain, speech: Floats, speaking: bool) -> None:
+    """Once a hop, before `amplify`."""
     end = _adapt(gain, speech, speaking) if gain.automatic else gain.factor
-    start, step = gain.factor, (end - gain.factor) / single(len(speech))
-    for n in range(len(speech)):
-        factor = start + step * single(n + 1)
-        speech[n] = clip(speech[n] * factor, -1.0, 1.0)
-        noise[n] = clip(noise[n] * factor, -1.0, 1.0)
-    gain.factor = end
+    gain.earlier_factor, gain.factor = gain.factor, end
+
+
+@kernel
+def amplify(gain: Gain, samples: Floats) -> None:
+    """Scale one hop in place, and keep it within ±1."""
+    start, step = gain.earlier_factor, (gain.factor - gain.earlier_factor) / single(len(samples))
+    for n in range(len(samples)):
+        samples[n] = clip(samples[n] * (start + step * single(n + 1)), -1.0, 1.0)

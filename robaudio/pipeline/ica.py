@@ -1,10 +1,10 @@
 """Block-wise ICA over the last four seconds of a pair, for the front end's noise estimate.
 
 Auxiliary-function ICA (Ono and Miyabe 2010) with the closed-form update for two sources: one
-warm-started iteration every quarter of a second. Output 0 is the speech, output 1 the noise.
+warm-started iteration every quarter of a second. Output 0 is the speech, output 1 the noise. The
+suppressor's verdict on each bin is part of both sources' models.
 
-The hop loop calls `remember` and `estimate_noise`; any thread may call `adapt`. They take turns at
-the job and its result through `Ica.handover`, so neither ever waits for the other.
+The hop loop calls `remember` and `estimate_noise`; any thread may call `adapt_ica`.
 """
 
 import math
@@ -13,18 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robaudio.compiled.arithmetic import TINY_POWER, power, scaled, single
-from robaudio.compiled.atomics import load_acquire, store_release
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
-from robaudio.core.constants import BINS
-from robaudio.pipeline.beams.pair import SELF_NOISE, Beam
+from robaudio.core.constants import BINS, FREQUENCIES
+from robaudio.dsp.acoustics import diffuse_coherence
+from robaudio.pipeline.beams.pair import SELF_NOISE
+from robaudio.pipeline.handover import IDLE, POSTED, SOLVED, Handover, hand_over, state_of
 from robaudio.separation.pair_update import LEAST_DETERMINANT, LOADING, solve_pair, unit_trace
 from robaudio.separation.solvers import Solver, configure_solver, find_swaps
 
 _BLOCK = 16  # frames between iterations
 _WINDOW_BLOCKS = 16
 _RING_BLOCKS = 20  # the spare ones are written while the window is being read
-_IDLE, _POSTED, _SOLVED = range(3)
+_MODEL_FLOOR = 0.2  # of a source's variance, where the suppressor gave it nothing
 _PULL = 0.3  # weight of the tracked direction in the noise row's covariance
 _MOST_PROJECTED = 4.0  # largest amplitude of the projected-back noise, for diffuse noise of 1
 
@@ -38,19 +39,17 @@ class Ica(Struct):
     # The hop loop's own.
     frames: int
     current: NoiseFilter
-    noise: Complexes = array(BINS)
-    projected_noise: Complexes = array(BINS)
-    # Terms are |x0|², |x1|², and the real and imaginary parts of x1·conj(x0).
-    terms: Floats = array(_RING_BLOCKS * _BLOCK, 4, BINS)
+    # Terms are |x0|², |x1|², the real and imaginary parts of x1·conj(x0), and speech's share.
+    terms: Floats = array(_RING_BLOCKS * _BLOCK, 5, BINS)
     block_sums: Floats = array(_RING_BLOCKS, 4, BINS)
     # Handed back and forth.
-    handover: int
+    handover: Handover
     blocks: int
     steering: Complexes = array(BINS)
+    coherence: Floats = array(BINS)
     solved: NoiseFilter
     # The adaptation's own.
     pull: float
-    coherence: Floats = array(BINS)
     demix: Complexes = array(2, 2, BINS)  # output, microphone, bin
     forms: Floats = array(2, 4, BINS)  # an output's power is its form times the terms
     covariance: Floats = array(4, BINS)
@@ -60,12 +59,11 @@ class Ica(Struct):
     solver: Solver
 
 
-def configure_ica(ica: Ica, solver: str, coherence: Floats) -> None:
+def configure_ica(ica: Ica, solver: str, spacing: float) -> None:
     configure_solver(ica.solver, solver)
     ica.pull = _PULL * ica.solver.uses_direction
-    ica.coherence[:] = coherence
     ica.demix[:] = np.array([[0.5, 0.5], [0.5, -0.5]])[..., None]  # a talker straight ahead
-    null_gain = 1 / np.sqrt(0.5 * (1 - coherence) + SELF_NOISE)
+    null_gain = 1 / np.sqrt(0.5 * (1 - diffuse_coherence(FREQUENCIES, spacing)) + SELF_NOISE)
     for noise_filter in ica.current, ica.solved:
         noise_filter.row[:] = ica.demix[1] * null_gain
         noise_filter.projection[:] = 1 / null_gain
@@ -79,13 +77,15 @@ def _copy_filter(source: NoiseFilter, target: NoiseFilter) -> None:
 
 
 @kernel
-def remember(ica: Ica, spectra: Complexes, beam: Beam) -> None:
+def remember(
+    ica: Ica, spectra: Complexes, share: Floats, steering: Complexes, coherence: Floats
+) -> None:
     """Store one frame (every 16 ms), take up a finished filter, and post a job when one is due."""
     terms = ica.terms[ica.frames % (_RING_BLOCKS * _BLOCK)]
     for k in range(BINS):
         cross = spectra[1, k] * spectra[0, k].conjugate()
         terms[0, k], terms[1, k] = power(spectra[0, k]), power(spectra[1, k])
-        terms[2, k], terms[3, k] = cross.real, cross.imag
+        terms[2, k], terms[3, k], terms[4, k] = cross.real, cross.imag, share[k]
     sums = ica.block_sums[ica.frames // _BLOCK % _RING_BLOCKS]
     kept = single(ica.frames % _BLOCK > 0)
     for term in range(4):
@@ -93,23 +93,23 @@ def remember(ica: Ica, spectra: Complexes, beam: Beam) -> None:
             sums[term, k] = kept * sums[term, k] + terms[term, k]
     ica.frames += 1
 
-    if load_acquire(ica, "handover") == _SOLVED:
+    if state_of(ica.handover) == SOLVED:
         _copy_filter(ica.solved, ica.current)
-        store_release(ica, "handover", _IDLE)
-    if ica.frames % _BLOCK == 0 and load_acquire(ica, "handover") == _IDLE:
+        hand_over(ica.handover, IDLE)
+    if ica.frames % _BLOCK == 0 and state_of(ica.handover) == IDLE:
         ica.blocks = ica.frames // _BLOCK
         for k in range(BINS):
-            ica.steering[k] = beam.steering[k]
-        store_release(ica, "handover", _POSTED)
+            ica.steering[k], ica.coherence[k] = steering[k], coherence[k]
+        hand_over(ica.handover, POSTED)
 
 
 @kernel
-def estimate_noise(ica: Ica, spectra: Complexes, paired: bool) -> None:
-    """The noise output and its projection back; both are zero without a pair."""
-    row, present = ica.current.row, single(paired)
+def estimate_noise(ica: Ica, spectra: Complexes, noise: Complexes, projected: Complexes) -> None:
+    """Write the noise output, and its projection back to the first microphone."""
+    row = ica.current.row
     for k in range(BINS):
-        ica.noise[k] = scaled(row[0, k] * spectra[0, k] + row[1, k] * spectra[1, k], present)
-        ica.projected_noise[k] = ica.current.projection[k] * ica.noise[k]
+        noise[k] = row[0, k] * spectra[0, k] + row[1, k] * spectra[1, k]
+        projected[k] = ica.current.projection[k] * noise[k]
 
 
 @kernel
@@ -154,7 +154,8 @@ def _weigh_frames(ica: Ica, first_frame: int, powers: Floats) -> None:
             # Half the bin's own power and half the frame's: the second ties the bins together.
             broadband = broadband / single(BINS) + 1e-4
             for k in range(BINS):
-                weight = 1.0 / (own[k] + broadband)
+                share = 1.0 - terms[4, k] if output else terms[4, k]
+                weight = 1.0 / ((own[k] + broadband) * (share + _MODEL_FLOOR))
                 weighted[0, k] += weight * terms[0, k]
                 weighted[1, k] += weight * terms[1, k]
                 weighted[2, k] += weight * terms[2, k]
@@ -189,9 +190,9 @@ def _update(ica: Ica) -> None:
 
 
 @kernel
-def adapt(ica: Ica) -> bool:
+def adapt_ica(ica: Ica) -> bool:
     """Run the posted iteration and publish its filter whole; False if none is posted."""
-    if load_acquire(ica, "handover") != _POSTED:
+    if state_of(ica.handover) != POSTED:
         return False
     first_block = max(0, ica.blocks - _WINDOW_BLOCKS)
     n_frames = (ica.blocks - first_block) * _BLOCK
@@ -200,5 +201,5 @@ def adapt(ica: Ica) -> bool:
     _weigh_frames(ica, first_block * _BLOCK, powers)
     find_swaps(ica.solver, powers, ica.demix[:], ica.steering[:], ica.coherence[:], ica.swaps[:])
     _update(ica)
-    store_release(ica, "handover", _SOLVED)
+    hand_over(ica.handover, SOLVED)
     return True

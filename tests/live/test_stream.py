@@ -241,10 +241,10 @@ def test_a_slow_consumer_gets_every_utterance_whole(audio, speech):
 
 def test_steering_reaches_the_chain(audio):
     with robaudio.listen("microphone", **PLAIN) as stream:
-        tracking = stream._runtime.chain.steered
+        tracking = stream._runtime.chain.attention.steered
         stream.steer(-30)
-        assert stream._runtime.chain.steered == -30_000
+        assert stream._runtime.chain.attention.steered == -30_000
         stream.steer(None)
-        assert stream._runtime.chain.steered == tracking
+        assert stream._runtime.chain.attention.steered == tracking
         with pytest.raises(ValueError, match="direction"):
             stream.steer(float("nan"))

@@ -234,7 +234,10 @@ def test_a_muted_microphone_stays_silent_and_nothing_fades_into_denormals(refere
             elif field.dtype == np.float32:
                 yield name, np.abs(field)
 
-    for name, sizes in (*floats(front._chain.canceller), *floats(front._chain.residual)):
+    for name, sizes in (
+        *floats(front._chain.common.echo.canceller),
+        *floats(front._chain.common.echo.residual),
+    ):
         assert np.all((sizes == 0) | (sizes >= np.finfo(np.float32).tiny)), name
         assert np.isfinite(sizes).all(), name
 

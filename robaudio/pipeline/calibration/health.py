@@ -5,9 +5,9 @@ import math
 from robaudio.compiled.arithmetic import TINY_POWER, follow, log, power, scaled, settling_rate
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
-from robaudio.core.chunks import BOTH, FIRST_ONLY, IDENTICAL, SECOND_ONLY, SINGLE
 from robaudio.core.constants import BINS
 from robaudio.core.geometry import MOST_MICROPHONES
+from robaudio.core.microphone_report import BOTH, FIRST_ONLY, IDENTICAL, SECOND_ONLY, SINGLE
 
 _BANDS, _BAND_BINS, _FIRST_BIN = 8, 16, 4  # 125 Hz to 4.1 kHz
 _COHERENT_BINS = 16  # below 500 Hz, any real sound is alike at two close microphones

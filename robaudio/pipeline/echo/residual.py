@@ -176,10 +176,3 @@ def discount_echo(residual: Residual, probability: float) -> float:
         odds = math.exp(_EXPLAINED + (_UNEXPLAINED - _EXPLAINED) * residual.openness)
         probability = min(probability * odds / (1.0 + (odds - 1.0) * probability), _SUREST)
     return probability if residual.trusts else min(probability, residual.openness)
-
-
-@kernel
-def ignore_echo(residual: Residual, shares: Floats) -> None:
-    """Zero the bins in which a microphone without a canceller hears mostly the robot."""
-    for k in range(BINS):
-        shares[k] = shares[k] if 2.0 * residual.echo[k] <= residual.heard[k] else 0.0

@@ -10,20 +10,25 @@ import numpy as np
 
 from robaudio.compiled.arithmetic import TINY_POWER, clip, follow, log, power, settling_rate, single
 from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.memory import zero
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.core.constants import BINS
-from robaudio.pipeline.beams.pair import Beam
-from robaudio.pipeline.ica import Ica
+from robaudio.pipeline.beams.mvdr import ALL, LEARNT
+from robaudio.pipeline.beams.stage import Beams
 from robaudio.pipeline.suppression.floor import Floor
 
-FEATURE_VERSION = 1  # raise it whenever the numbers that the network sees change
+FEATURE_VERSION = 2  # raise it whenever the numbers that the network sees change
 CELLS, BANDS, BAND_CELLS = 128, 32, 4
 BINS_IN_CELL = np.repeat([1, 2, 4], [64, 32, 32])
 CELL_OF_BIN = np.repeat(np.arange(CELLS), BINS_IN_CELL)
-CELL_FEATURES, CONDITIONS = 14, 8
-BAND_INPUTS = CELL_FEATURES * BAND_CELLS + CONDITIONS
+# A band's inputs: the pair's features, the conditions, the array's features, and padding.
+PAIR_FEATURES, CONDITIONS, ARRAY_FEATURES = 14, 8, 11
+PAIR_INPUTS = PAIR_FEATURES * BAND_CELLS + CONDITIONS
+BAND_INPUTS = PAIR_INPUTS + (ARRAY_FEATURES + 1) * BAND_CELLS
 ICA_FEATURES = 4, 5, 6
 _HALF_SECOND = 32  # frames
+# In a very quiet room every ratio would saturate, so none sees further than this under the peak.
+_PEDESTAL, _PEAK_DECAY = 1e-5, 0.97
 
 (
     _BEAM,
@@ -38,47 +43,58 @@ _HALF_SECOND = 32  # frames
     _NULL_WEIGHT_REAL,
     _NULL_WEIGHT_IMAG,
     _ECHO,
-) = range(12)
+    _MVDR,  # four rows for each beam: its power, its product with the pair's beam, and its SNR
+) = range(13)
+_SUMMED_SNR = _MVDR + 8
 
 
 class Conditions(Struct):
     """What holds for the whole frame."""
 
-    paired: bool
+    microphones: int
     steered: bool
     low_latency: bool
     echo_present: bool
     log_spacing: float  # over 35 mm
+    side: float  # the sine of the angle from the pair's broadside
     confidence: float  # in the tracked direction
 
 
 class Features(Struct):
     frames: int
-    bins: Floats = array(12, BINS)
-    cells: Floats = array(12, CELLS)
+    peak: float  # of the beam's mean power
+    bins: Floats = array(_SUMMED_SNR + 1, BINS)
+    cells: Floats = array(_SUMMED_SNR + 1, CELLS)
     mean_beam: Floats = array(CELLS)  # running means of log powers
     mean_ica_noise: Floats = array(CELLS)
     lowest_beam: Floats = array(CELLS)  # in the present half second
     echo_tail: Floats = array(CELLS)
-    values: Floats = array(CELL_FEATURES, CELLS)
+    values: Floats = array(PAIR_FEATURES + ARRAY_FEATURES, CELLS)
     inputs: Floats = array(BANDS, BAND_INPUTS)
 
 
 @kernel
-def _pool(features: Features, beam: Beam, ica: Ica, floor: Floor, echo: Floats) -> None:
-    bins, cells = features.bins, features.cells
+def _pool(features: Features, beams: Beams, floor: Floor, echo: Floats) -> None:
+    bins, cells, beam, mvdr = features.bins, features.cells, beams.pair, beams.mvdr
     for k in range(BINS):
         toward, null, null_weight = beam.toward[k], beam.null[k], beam.null_weight[k]
         cross = toward * null.conjugate()
         bins[_BEAM, k], bins[_NULL, k] = power(toward), power(null)
-        bins[_CANCELLED, k] = power(toward - null_weight * null)
+        bins[_CANCELLED, k] = power(toward - beam.predicted[k])
         bins[_CROSS_REAL, k], bins[_CROSS_IMAG, k] = cross.real, cross.imag
         bins[_NULL_WEIGHT_REAL, k], bins[_NULL_WEIGHT_IMAG, k] = null_weight.real, null_weight.imag
     for k in range(BINS):
-        bins[_PROJECTED, k] = power(ica.projected_noise[k])
-        bins[_ICA_NOISE, k] = power(ica.noise[k])
-        bins[_ICA_SPEECH, k] = power(beam.toward[k] - ica.projected_noise[k])
+        bins[_PROJECTED, k] = power(beams.projected_noise[k])
+        bins[_ICA_NOISE, k] = power(beams.noise[k])
+        bins[_ICA_SPEECH, k] = power(beam.toward[k] - beams.projected_noise[k])
         bins[_FLOOR, k], bins[_ECHO, k] = floor.power[k], echo[k]
+        bins[_SUMMED_SNR, k] = mvdr.snrs[ALL, k]
+    for b in range(2):
+        rows = bins[_MVDR + 4 * b :]
+        for k in range(BINS):
+            cross = mvdr.beams[b, k] * beam.toward[k].conjugate()
+            rows[0, k], rows[3, k] = power(mvdr.beams[b, k]), mvdr.snrs[b, k]
+            rows[1, k], rows[2, k] = cross.real, cross.imag
     for row in range(len(bins)):
         for c in range(64):
             cells[row, c] = bins[row, c]
@@ -97,9 +113,19 @@ def _log_ratio(above: float, below: float) -> float:
 
 
 @kernel
-def _update_means(features: Features, paired: bool) -> None:
+def _follow_peak(features: Features, tick: bool) -> float:
+    """The pedestal: a power that is added wherever the beam is compared with its past."""
+    level = TINY_POWER
+    for c in range(CELLS):
+        level += features.cells[_BEAM, c] / single(CELLS)
+    features.peak = max(features.peak * (_PEAK_DECAY if tick else 1.0), level)
+    return _PEDESTAL * features.peak + TINY_POWER
+
+
+@kernel
+def _update_means(features: Features, paired: bool, pedestal: float) -> None:
     rate = settling_rate(0.01, features.frames)
-    ica_rate = rate if paired else 0.0
+    ica_rate, least = rate if paired else 0.0, log(pedestal)
     features.frames += 1
     cells, lowest = features.cells, features.lowest_beam
     if features.frames % _HALF_SECOND == 1:
@@ -109,9 +135,9 @@ def _update_means(features: Features, paired: bool) -> None:
                 features.mean_beam[c] = max(features.mean_beam[c], lowest[c])
             lowest[c] = math.inf
     for c in range(CELLS):
-        level, noise = log(cells[_BEAM, c] + TINY_POWER), log(cells[_ICA_NOISE, c] + TINY_POWER)
+        level, noise = log(cells[_BEAM, c] + pedestal), log(cells[_ICA_NOISE, c] + pedestal)
         lowest[c] = min(lowest[c], level)
-        features.mean_beam[c] = follow(features.mean_beam[c], level, rate)
+        features.mean_beam[c] = max(follow(features.mean_beam[c], level, rate), least)
         # Kept relative to the beam's mean, so that it stays sound while there is no pair.
         noise = min(noise - features.mean_beam[c], 9.0)
         features.mean_ica_noise[c] = follow(features.mean_ica_noise[c], noise, ica_rate)
@@ -119,35 +145,22 @@ def _update_means(features: Features, paired: bool) -> None:
 
 
 @kernel
-def compute_features(
-    features: Features,
-    beam: Beam,
-    ica: Ica,
-    floor: Floor,
-    echo: Floats,
-    conditions: Conditions,
-    tick: bool,
-) -> None:
-    """Fill `features.inputs` for this frame; the running means move only on a 16 ms `tick`."""
-    _pool(features, beam, ica, floor, echo)
-    if tick:
-        _update_means(features, conditions.paired)
-    cells, values, paired = features.cells, features.values, single(conditions.paired)
-    broadband = 0.0
+def _describe_pair(features: Features, paired: float, pedestal: float) -> None:
+    cells, values, broadband = features.cells, features.values, 0.0
     for c in range(4, 100):
         broadband += features.mean_beam[c] / 96.0
     for c in range(CELLS):
-        toward = cells[_BEAM, c] + TINY_POWER
-        level, noise = log(toward), log(cells[_ICA_NOISE, c] + TINY_POWER) - features.mean_beam[c]
+        toward = cells[_BEAM, c] + pedestal
+        level, noise = log(toward), log(cells[_ICA_NOISE, c] + pedestal) - features.mean_beam[c]
         values[0, c] = clip(0.5 * (level - features.mean_beam[c]), -5.0, 5.0)
         values[1, c] = clip(0.3 * (level - broadband), -4.0, 4.0)
-        values[2, c] = 0.5 * log(clip(toward / (cells[_FLOOR, c] + TINY_POWER), 0.01, 1e5))
-        values[3, c] = paired * _log_ratio(cells[_NULL, c], toward)
-        values[4, c] = paired * (_log_ratio(cells[_PROJECTED, c], toward) + 0.7)
+        values[2, c] = 0.5 * log(clip(toward / (cells[_FLOOR, c] + pedestal), 0.01, 1e5))
         values[5, c] = paired * clip(0.5 * (noise - features.mean_ica_noise[c]), -5.0, 5.0)
-        values[6, c] = 2.0 * _log_ratio(cells[_ICA_SPEECH, c], toward)
     for c in range(CELLS):
         toward = cells[_BEAM, c] + TINY_POWER
+        values[3, c] = paired * _log_ratio(cells[_NULL, c], toward)
+        values[4, c] = paired * (_log_ratio(cells[_PROJECTED, c], toward) + 0.7)
+        values[6, c] = 2.0 * _log_ratio(cells[_ICA_SPEECH, c], toward)
         values[7, c] = 2.0 * _log_ratio(cells[_CANCELLED, c], toward)
         values[8, c] = 3.0 * cells[_CROSS_REAL, c] / (toward + cells[_NULL, c])
         values[9, c] = 3.0 * cells[_CROSS_IMAG, c] / (toward + cells[_NULL, c])
@@ -156,21 +169,54 @@ def compute_features(
         values[12, c] = 0.3 * log(min(1.0 + cells[_ECHO, c] / toward, 1e5))
         values[13, c] = 0.3 * log(min(1.0 + features.echo_tail[c] / toward, 1e5))
 
-    side = math.sin(math.radians(beam.azimuth))
+
+@kernel
+def _describe_array(features: Features, microphones: int) -> None:
+    cells, values = features.cells, features.values[PAIR_FEATURES:]
+    if microphones == 1:
+        zero(values)
+        return
+    for b in range(2):
+        rows, own = cells[_MVDR + 4 * b :], values[4 * b :]
+        for c in range(CELLS):
+            beam, toward = rows[0, c] + TINY_POWER, cells[_BEAM, c] + TINY_POWER
+            own[0, c] = 0.7 * log(clip(beam / toward, 1e-3, 30.0))
+            own[1, c] = 4.0 * rows[1, c] / (beam + toward) - 1.0
+            own[2, c] = 4.0 * rows[2, c] / (beam + toward)
+            own[3, c] = 3.0 * rows[3, c] / (cells[_SUMMED_SNR, c] + TINY_POWER) - 1.5
+    for c in range(CELLS):
+        learnt = cells[_MVDR + 4 * LEARNT + 3, c]
+        elsewhere = (cells[_SUMMED_SNR, c] - learnt) / single(microphones - 1)
+        values[8, c] = 0.5 * log(clip(learnt, 0.01, 1e4))
+        values[9, c] = 0.5 * log(clip(elsewhere, 0.01, 1e4))
+        values[10, c] = log(single(microphones)) - 0.4
+
+
+@kernel
+def compute_features(
+    features: Features, beams: Beams, floor: Floor, echo: Floats, conditions: Conditions, tick: bool
+) -> None:
+    """Fill `features.inputs` for this frame; the running means move only on a 16 ms `tick`."""
+    _pool(features, beams, floor, echo)
+    paired, pedestal = single(conditions.microphones > 1), _follow_peak(features, tick)
+    if tick:
+        _update_means(features, conditions.microphones > 1, pedestal)
+    _describe_pair(features, paired, pedestal)
+    _describe_array(features, conditions.microphones)
     shared = (
         1.0 - paired,
         single(conditions.steered),
         single(conditions.low_latency),
         single(conditions.echo_present),
         paired * conditions.log_spacing,
-        side,
-        abs(side),
+        paired * conditions.side,
+        paired * abs(conditions.side),
         paired * conditions.confidence,
     )
     for band in range(BANDS):
-        for feature in range(CELL_FEATURES):
+        for feature in range(PAIR_FEATURES + ARRAY_FEATURES):
+            first = BAND_CELLS * feature + (CONDITIONS if feature >= PAIR_FEATURES else 0)
             for c in range(BAND_CELLS):
-                value = values[feature, BAND_CELLS * band + c]
-                features.inputs[band, BAND_CELLS * feature + c] = value
+                features.inputs[band, first + c] = features.values[feature, BAND_CELLS * band + c]
         for condition in range(CONDITIONS):
-            features.inputs[band, CELL_FEATURES * BAND_CELLS + condition] = shared[condition]
+            features.inputs[band, PAIR_FEATURES * BAND_CELLS + condition] = shared[condition]

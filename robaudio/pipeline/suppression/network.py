@@ -11,8 +11,9 @@ from robaudio.compiled.arithmetic import scaled, sigmoid, tanh
 from robaudio.compiled.dense import add_product, add_vector_product
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Complexes, Floats, Shorts, Struct, array
-from robaudio.core.constants import BINS, HOP, LOW_LATENCY_HOP
-from robaudio.pipeline.beams.pair import Beam
+from robaudio.core.constants import BINS, PHASES
+from robaudio.pipeline.beams.mvdr import AIMED, LEARNT
+from robaudio.pipeline.beams.stage import Beams
 from robaudio.pipeline.suppression.features import (
     BAND_CELLS,
     BAND_INPUTS,
@@ -24,10 +25,8 @@ from robaudio.pipeline.suppression.features import (
 WIDTH = 48  # channels of a band
 NARROW = 16  # channels of a band on the way to and from the wide GRU
 WIDE = 128
-FILTER_TERMS = 5  # gain, null_weight's weight, ICA noise's weight, and the null's complex weight
-BAND_OUTPUTS = 24  # FILTER_TERMS·BAND_CELLS, rounded up to a tile
-# With a shorter hop, several states take turns, so that each still steps every 16 ms.
-PHASES = HOP // LOW_LATENCY_HOP
+FILTER_TERMS = 7  # see `apply_filter`
+BAND_OUTPUTS = 32  # FILTER_TERMS·BAND_CELLS, rounded up to a tile
 
 
 class Weights(Struct):
@@ -62,11 +61,18 @@ class Weights(Struct):
     activity_bias: Floats = array(1)
 
 
+class NetworkState(Struct):
+    """What one slot's network remembers."""
+
+    wide: Floats = array(PHASES, WIDE)
+    bands: Floats = array(PHASES, BANDS, WIDTH)
+
+
 class Network(Struct):
+    """The weights, and room for one frame's work; all slots share them."""
+
     weights: Weights
     step: float  # the unit of the 16-bit weights
-    wide_states: Floats = array(PHASES, WIDE)
-    band_states: Floats = array(PHASES, BANDS, WIDTH)
     encoded: Floats = array(BANDS + 2, WIDTH)  # between two bands of zeros
     mixed: Floats = array(BANDS, WIDTH)
     narrow: Floats = array(BANDS, NARROW)
@@ -168,11 +174,11 @@ def _run_bands(network: Network, state: Floats) -> None:
 
 
 @kernel
-def infer(network: Network, inputs: Floats, phase: int) -> float:
+def infer(network: Network, state: NetworkState, inputs: Floats, phase: int) -> float:
     """Fill `network.filter` from one frame's inputs, and return the probability of speech."""
     _encode(network, inputs)
-    probability = _run_wide(network, network.wide_states[phase])
-    _run_bands(network, network.band_states[phase])
+    probability = _run_wide(network, state.wide[phase])
+    _run_bands(network, state.bands[phase])
     terms = network.filter
     for term in range(FILTER_TERMS):
         for band in range(BANDS):
@@ -184,13 +190,17 @@ def infer(network: Network, inputs: Floats, phase: int) -> float:
 
 
 @kernel
-def apply_filter(
-    network: Network, beam: Beam, projected_noise: Complexes, speech: Complexes
-) -> None:
-    """speech = gain·(beam − a·null_weight·null − b·ICA noise + c·null), with c complex."""
-    terms = network.filter
+def apply_filter(network: Network, beams: Beams, speech: Complexes) -> None:
+    """speech = gain·(beam − a·predicted noise − b·ICA noise + c·null + d·(aimed − beam)
+    + e·(learnt − beam)). The terms are in that order, with c's real and imaginary parts."""
+    terms, pair, mvdr = network.filter, beams.pair, beams.mvdr.beams
     for k in range(BINS):
-        c = CELL_OF_BIN[k]
-        weight = complex(terms[3, c], terms[4, c]) - scaled(beam.null_weight[k], terms[1, c])
-        cleaned = beam.toward[k] + weight * beam.null[k] - scaled(projected_noise[k], terms[2, c])
+        c, beam = CELL_OF_BIN[k], pair.toward[k]
+        noise = scaled(pair.predicted[k], terms[1, c]) + scaled(
+            beams.projected_noise[k], terms[2, c]
+        )
+        cleaned = beam - noise + complex(terms[3, c], terms[4, c]) * pair.null[k]
+        cleaned += scaled(mvdr[AIMED, k] - beam, terms[5, c]) + scaled(
+            mvdr[LEARNT, k] - beam, terms[6, c]
+        )
         speech[k] = scaled(cleaned, terms[0, c])

@@ -1,0 +1,111 @@
+"""One listener: beams and a suppressor, toward everyone in the room or toward one talker."""
+
+import math
+
+from robaudio.compiled.arithmetic import TINY_POWER, clip, follow, log, power, scaled
+from robaudio.compiled.jit import kernel
+from robaudio.compiled.memory import copy_struct, zero
+from robaudio.compiled.structs import Complexes, Floats, Struct, array
+from robaudio.core.constants import BINS, HOP
+from robaudio.core.geometry import MOST_MICROPHONES
+from robaudio.pipeline.beams.mvdr import LEARNT, doubt_beams
+from robaudio.pipeline.beams.stage import Beams, learn_from_output, listen_toward
+from robaudio.pipeline.calibration.layout import Layout
+from robaudio.pipeline.echo.stage import Echo
+from robaudio.pipeline.ica import Ica
+from robaudio.pipeline.suppression.features import Conditions, Features, compute_features
+from robaudio.pipeline.suppression.floor import Floor, track_floor
+from robaudio.pipeline.suppression.network import Network, NetworkState, apply_filter, infer
+from robaudio.pipeline.suppression.subtraction import Subtraction, subtract, update_noise
+
+_PRESENCE_FADE = 0.1  # in a tick
+
+
+class Common(Struct):
+    """What every slot shares."""
+
+    learned: bool
+    low_latency: bool
+    beam_kept: float  # a recogniser prefers left-over noise to damaged speech
+    phase: int  # of this hop within 16 ms. Statistics move at phase 0: on a tick
+    layout: Layout
+    spectra: Complexes = array(MOST_MICROPHONES, BINS + 1)
+    echo: Echo
+    ica: Ica
+    network: Network
+
+
+class Slot(Struct):
+    probability: float  # of speech: anyone's, or when steered, the talker's
+    presence: float  # the same, fading slowly
+    beams: Beams
+    floor: Floor
+    subtraction: Subtraction
+    conditions: Conditions
+    features: Features
+    network: NetworkState
+    beam: Complexes = array(BINS)  # against which the suppressor's work is measured
+    speech: Complexes = array(BINS + 1)
+    speech_share: Floats = array(BINS)
+    output: Complexes = array(BINS + 1)  # `speech`, with some of the beam mixed back
+    overlap: Floats = array(HOP)
+
+
+@kernel
+def open_slot(slot: Slot, everyone: Slot) -> None:
+    """Begin a steered slot with all that `everyone` knows of the noise."""
+    copy_struct(everyone, slot)
+    zero(slot.overlap)
+    doubt_beams(slot.beams.mvdr, 0.0)
+    slot.conditions.steered, slot.presence = True, 0.0
+
+
+@kernel
+def suppress(slot: Slot, common: Common, azimuth: float, confidence: float) -> None:
+    """Fill `speech` and `probability`, listening toward an azimuth in the array's frame."""
+    tick, layout, beams, conditions = common.phase == 0, common.layout, slot.beams, slot.conditions
+    listen_toward(beams, layout, common.ica, common.spectra[:], azimuth, conditions.steered, tick)
+    for k in range(BINS):
+        slot.beam[k] = beams.pair.toward[k] if common.learned else beams.mvdr.beams[LEARNT, k]
+    if tick:
+        track_floor(slot.floor, slot.beam[:])
+    if not common.learned:
+        if tick:
+            update_noise(slot.subtraction, slot.floor, beams.noise[:], layout.count > 1)
+        slot.probability = subtract(slot.subtraction, slot.beam[:], slot.speech[:])
+        return
+    conditions.microphones, conditions.confidence = layout.count, confidence
+    conditions.low_latency, conditions.echo_present = common.low_latency, common.echo.present
+    conditions.log_spacing = log(clip(layout.spacing, 0.012, 0.1) / 0.035)
+    conditions.side = math.sin(math.radians(azimuth - layout.broadside))
+    compute_features(slot.features, beams, slot.floor, common.echo.power[:], conditions, tick)
+    slot.probability = infer(common.network, slot.network, slot.features.inputs[:], common.phase)
+    apply_filter(common.network, beams, slot.speech[:])
+
+
+@kernel
+def conclude(slot: Slot, common: Common) -> None:
+    """Let the beams learn from `speech` and `probability`, and fill `output`."""
+    beams, count = slot.beams, common.layout.count
+    if common.phase == 0:
+        for k in range(BINS):
+            share = power(slot.speech[k]) / (power(slot.beam[k]) + TINY_POWER)
+            slot.speech_share[k] = share if share < 1.0 else 1.0
+        if count > 1:
+            frame = common.spectra[:], slot.speech[:], slot.speech_share[:]
+            learn_from_output(beams, count, *frame, slot.probability)
+        slot.presence = follow(slot.presence, 0.0, _PRESENCE_FADE)
+    slot.presence = max(slot.presence, slot.probability)
+    # Between one talker's words, what the beam holds may be another's.
+    kept = common.beam_kept * (slot.presence if slot.conditions.steered else 1.0)
+    gains = common.echo.residual.gains
+    for k in range(BINS):
+        removed = beams.mvdr.beams[LEARNT, k] - slot.speech[k]
+        slot.output[k] = slot.speech[k] + scaled(removed, kept * gains[k])
+
+
+@kernel
+def fall_silent(slot: Slot) -> None:
+    """For a frame of digital silence, in which every statistic waits as it is."""
+    slot.probability = 0.0
+    zero(slot.output)
