@@ -34,6 +34,8 @@ def recording():
 def test_python_blocks_run(page, recording, tmp_path, monkeypatch):
     """A page's blocks run in order. Its recordings exist, and its device is a virtual one."""
     code = "\n".join(blocks(page, "python"))
+    for extra in re.findall(r"^from (pipecat|livekit)\b", code, re.MULTILINE):
+        pytest.importorskip(extra)
     monkeypatch.chdir(tmp_path)
     for name in re.findall(r'soundfile\.read\("([^"]+)"', code):
         soundfile.write(name, recording, 16000)

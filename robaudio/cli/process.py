@@ -46,11 +46,12 @@ def prepare_kernels() -> None:
 @contextlib.contextmanager
 def quiet_decoder(inputs: Iterable[Path]) -> Iterator[None]:
     """The MP3 library prints remarks of its own, which name no file; our notices suffice."""
+    stderr = sys.stderr
     if sys.stderr is not sys.__stderr__ or all(path.suffix.lower() != ".mp3" for path in inputs):
         yield
         return
-    kept = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
-    discard(sys.stderr)
+    kept = os.fdopen(os.dup(2), "w", encoding=stderr.encoding, errors="backslashreplace")
+    discard(stderr)
     with kept, contextlib.redirect_stderr(kept):
         try:
             yield

@@ -131,7 +131,7 @@ def profile_source(value: Any) -> str:
         return os.fsdecode(value)
     if isinstance(value, Profile):
         return to_json(_stored(value))
-    if isinstance(value, Mapping) or getattr(value, "ndim", 0) or isinstance(value, list | tuple):
+    if isinstance(value, Mapping | list | tuple) or hasattr(value, "tolist"):
         return to_json(value)
     raise TypeError(value)
 

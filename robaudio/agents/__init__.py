@@ -1,0 +1,1 @@
+"""Adapters for voice-agent frameworks; docs/agents.md shows them. Each needs its extra."""
