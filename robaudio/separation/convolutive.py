@@ -20,13 +20,15 @@ from numpy.typing import ArrayLike
 from robaudio.compiled.structs import Floats
 from robaudio.core.constants import FRAME, HOP, RATE
 from robaudio.core.geometry import Position
+from robaudio.core.limits import check_rate
+from robaudio.core.settings import Settings
 from robaudio.dsp.resampling import resample_array
 from robaudio.separation import pauses, talkers
 from robaudio.separation.alignment import align, excess_spikiness
 from robaudio.separation.auxiliary import auxiliary_ica
 from robaudio.separation.bands import Bands
 from robaudio.separation.directions import Directions
-from robaudio.separation.limits import CONVOLUTIVE, ChannelError, check_memory
+from robaudio.separation.limits import CONVOLUTIVE, ChannelError, check_count, check_memory
 from robaudio.separation.mixtures import Separation, check_mixture
 from robaudio.separation.natural_gradient import infomax_ica
 from robaudio.separation.products import Matrices
@@ -42,6 +44,7 @@ _EMPTY = 10**-3.5  # of the median power in the telephone band
 _SOLVER = "laplacian-doa"
 _LOCALITY = 0.5
 _REFINEMENTS = 10
+_MOST_ITERATIONS = 100_000
 _STRETCH = RATE // 10  # samples over which a level is measured
 _LEAST_SWING = 2.0  # of a band's power; steady noise swings by 1.5 at most
 _PAUSE = 0.25  # of a source's mean power: reverberation keeps pauses shallow
@@ -62,6 +65,7 @@ def ica(
 
     r_k² is half the output's power in the bin and half that in the frame, as in the front end.
     """
+    check_count("n_iterations", n_iterations, _MOST_ITERATIONS)
     unmix = functools.partial(auxiliary_ica, n_iterations=n_iterations, locality=_LOCALITY)
     return _separate(audio, rate, unmix, n_talkers, positions, solver)
 
@@ -76,6 +80,7 @@ def infomax(
     n_iterations: int = 300,
 ) -> Separation:
     """Infomax with kernel-estimated scores φ: W ← W + μ (I − E[φ(y) yᴴ]) W in each bin."""
+    check_count("n_iterations", n_iterations, _MOST_ITERATIONS)
     unmix = functools.partial(infomax_ica, n_iterations=n_iterations)
     return _separate(audio, rate, unmix, n_talkers, positions, solver)
 
@@ -113,8 +118,8 @@ def _separate(
     positions: Sequence[Position],
     solver: str | None,
 ) -> Separation:
-    pair_solver = new_solver(solver or _SOLVER)
-    samples, mean, covariance = check_mixture(audio, rate, CONVOLUTIVE)
+    pair_solver = new_solver(Settings(solver=solver or _SOLVER).solver)
+    samples, mean, covariance = check_mixture(audio, check_rate(rate), CONVOLUTIVE)
     _check_request(len(mean), n_talkers, positions, solver)
     check_memory(len(samples) * RATE / rate * np.dot(_MEMORY[n_talkers], (1, len(mean))))
     level = np.float32(np.sqrt(covariance[0, 0]))
@@ -143,7 +148,7 @@ def _separate(
 def _check_request(
     n_channels: int, n_talkers: int | None, positions: Sequence[Position], solver: str | None
 ) -> None:
-    if n_talkers not in _FRAMING:
+    if n_talkers not in list(_FRAMING):
         raise ValueError(
             f"`n_talkers` must be 1 or 2, not {n_talkers!r}; unset, it is one a channel"
         )

@@ -1,15 +1,17 @@
 """Separation of instantaneous mixtures x(t) = A s(t), as a mixing desk makes them."""
 
 import logging
+import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robaudio.compiled.structs import Doubles
+from robaudio.core.limits import check_rate
 from robaudio.separation import cumulants, pauses
 from robaudio.separation.algebra import adjoint, mixing_of, whitener
-from robaudio.separation.limits import INSTANTANEOUS
+from robaudio.separation.limits import INSTANTANEOUS, check_count
 from robaudio.separation.mixtures import Separation, check_mixture, chunks
 
 _WINDOW = 0.1  # s, as in the paper
@@ -41,11 +43,12 @@ def desm(
     comes first. `refine=False` stops there, as the paper does; the default looks for pauses after
     a high-pass filter, and then improves each row with `pauses.refine_rows`.
     """
-    if not (0 < threshold < 1 and 0 < angle < 90):
-        raise ValueError("threshold must lie between 0 and 1, and angle between 0 and 90 degrees")
-    samples, mean, covariance = check_mixture(audio, rate, INSTANTANEOUS)
-    if n_talkers is not None and not 1 <= n_talkers <= len(mean):
-        raise ValueError(f"{len(mean)} channels give 1 to {len(mean)} talkers, not {n_talkers}")
+    for keyword, value, most in ("threshold", threshold, 1), ("angle", angle, 90):
+        if not (isinstance(value, numbers.Real) and 0 < float(value) < most):
+            raise ValueError(f"`{keyword}` must lie between 0 and {most}, not {value!r}")
+    samples, mean, covariance = check_mixture(audio, check_rate(rate), INSTANTANEOUS)
+    if n_talkers is not None:
+        check_count("n_talkers", n_talkers, len(mean))
     windows = _window_covariances(samples, mean, rate, _EMPHASIS if refine else 0.0)
     whiten = whitener(windows.mean(0))
     values, directions = pauses.quietest_directions(whiten @ windows @ whiten.T)

@@ -1,5 +1,6 @@
 """How much input each family of methods takes. The command checks before it reads a file."""
 
+import numbers
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,11 @@ _MEMORY_REPORT = Path("/proc/meminfo")
 
 class ChannelError(ValueError):
     """Its remedy is another choice of channels, for which the command has an option."""
+
+
+def check_count(keyword: str, value: object, most: int) -> None:
+    if not (isinstance(value, numbers.Integral) and 1 <= int(value) <= most):
+        raise ValueError(f"`{keyword}` must be a whole number from 1 to {most}, not {value!r}")
 
 
 def check_memory(needed: float) -> None:

@@ -29,7 +29,12 @@ def check_mixture(
     audio: ArrayLike, rate: int | None, limits: Limits
 ) -> tuple[NDArray[Any], Doubles, Doubles]:
     """Refuse what cannot be separated. Returns float samples, their mean and their covariance."""
-    samples = np.asarray(audio)
+    try:
+        samples = np.asarray(audio)
+    except ValueError:
+        raise ValueError(
+            "audio must be shaped (samples, channels), and its rows differ in length"
+        ) from None
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi":
         raise ValueError("audio must be floats or signed integers, shaped (samples, channels)")
     limits.check(len(samples), samples.shape[1] if samples.ndim == 2 else 1, rate)

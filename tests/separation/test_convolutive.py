@@ -151,7 +151,9 @@ def test_fd_desm_refuses_sources_that_vary_but_never_pause():
         ({"n_talkers": 2, "positions": [(0, 0), (0, 0)]}, "positions"),
         ({"n_talkers": 2, "positions": [(0, 0), 0.02]}, "positions"),
         ({"solver": "pdf"}, "n_talkers=1"),
-        ({"n_talkers": 1, "positions": pair(), "solver": "best"}, "unknown solver"),
+        ({"n_talkers": 1, "positions": pair(), "solver": "best"}, "`solver` must be one of"),
+        ({"n_talkers": [2]}, "1 or 2"),
+        ({"n_iterations": 1.5}, "`n_iterations` must be"),
     ],
 )
 def test_refuses_a_request(duet, options, message):

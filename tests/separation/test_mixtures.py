@@ -21,6 +21,7 @@ def with_sample(audio, value):
 
 
 BAD = {
+    "ragged": (lambda x: [[0.1, 0.2], [0.3]], "rows differ"),
     "mono": (lambda x: x[:, 0], "at least 2 channels"),
     "transposed": (lambda x: x.T, "up to .* channels"),
     "complex": (lambda x: x + 1j, "must be floats"),
