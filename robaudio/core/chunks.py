@@ -31,6 +31,7 @@ class TalkerHop(Struct):
     azimuth: float  # in the robot's frame; NaN where the microphones give none
     confidence: float
     ignored: bool
+    heard: bool  # sound comes from their direction now, even if they are ignored
     in_speech: bool  # between a start and its end
     voiced: bool  # and not pausing
 
@@ -43,6 +44,9 @@ class Hop(Struct):
     speech_probability: float
     azimuth: float  # in the robot's frame; NaN without speech
     confidence: float
+    start_odds: float  # log odds of speech above which it starts
+    facing: float  # the array's mounting plus its heading
+    robot_speaks: bool
     gain_db: float
     in_speech: bool
     selective: bool  # `speech` may leave somebody out, and `everyone` is filled
@@ -51,6 +55,7 @@ class Hop(Struct):
     speech: Floats = array(HOP)
     noise: Floats = array(HOP)
     everyone: Floats = array(HOP)
+    unprocessed: Floats = array(HOP)  # one working microphone, in step with `speech`
     voices: Floats = array(MOST_TALKERS, HOP)  # filled for the talkers whose source is OWN
 
 

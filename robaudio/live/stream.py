@@ -91,7 +91,7 @@ class Stream:
             self._raise_error()
             raise StopIteration
         if self.muted:  # captured before muting began, but not handed out by then
-            for field in ("speech", "noise", "speech_probability", "confidence"):
+            for field in ("speech", "noise", "unprocessed", "speech_probability", "confidence"):
                 chunk.hops[field] = 0
             chunk.hops["azimuth"] = math.nan
         return chunk

@@ -44,6 +44,7 @@ from robaudio.pipeline.output import (
     mix,
     report_speech,
     report_talkers,
+    report_unprocessed,
     sound,
 )
 from robaudio.pipeline.slot import Common, Slot, conclude, fall_silent, suppress
@@ -220,6 +221,7 @@ def _report(chain: Chain, hop: Hop) -> None:
     talkers, anyones = chain.talkers, chain.everyone.probability
     detect_talkers(talkers, chain.tracker, chain.attention, chain.rule, anyones)
     report_talkers(talkers, chain.tracker, chain.common.layout.oriented, chain.hop, hop)
+    hop.robot_speaks = chain.common.echo.residual.active
     report_speech(chain.output, talkers, chain.rule, anyones, hop)
     hop.events |= MICROPHONES_CHANGED * report_microphones(chain.calibration, hop.microphones)
     hop.index = chain.steps - 2
@@ -230,6 +232,7 @@ def step(chain: Chain, hop: Hop) -> bool:
     """Process the full hop into `hop`. False for the first, which is the leading delay."""
     chain.intake.filled = 0
     chain.steps += 1
+    report_unprocessed(chain.output, chain.intake.microphones[chain.calibration.lead], hop)
     keep_untouched(chain.output, chain.stft, chain.intake.microphones[0])
     cancel_echo(chain.common.echo, chain.intake, chain.stft, chain.calibration.lead)
     heard = _transform(chain)

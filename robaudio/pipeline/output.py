@@ -31,6 +31,7 @@ class Output(Struct):
     activity: Activity  # of anyone who is wanted
     gain: Gain
     recent_untouched: Floats = array(FRAME)
+    unprocessed: Floats = array(HOP)  # of the hop before
     speech: Complexes = array(BINS + 1)
     noise: Complexes = array(BINS + 1)
     overlaps: Floats = array(2, HOP)
@@ -40,6 +41,13 @@ class Output(Struct):
 def keep_untouched(output: Output, stft: Stft, samples: Floats) -> None:
     if output.passes_through:
         analyse(stft, samples, output.recent_untouched[:], output.speech[:])
+
+
+@kernel
+def report_unprocessed(output: Output, samples: Floats, hop: Hop) -> None:
+    """A hop late, like the speech."""
+    for n in range(len(samples)):
+        hop.unprocessed[n], output.unprocessed[n] = output.unprocessed[n], samples[n]
 
 
 @kernel
@@ -67,6 +75,7 @@ def report_talkers(
 ) -> None:
     """Fill the hop's `talkers`, and its `azimuth` with that of the one most heard."""
     hop.events, hop.azimuth, hop.confidence, most = 0, math.nan, 0.0, -1.0
+    hop.facing = tracker.facing
     for t in range(MOST_TALKERS):
         role, track, lane = talkers.roles[t], tracker.tracks[t], hop.talkers[t]
         located = oriented and tracker.loudest.weight > 0
@@ -78,7 +87,7 @@ def report_talkers(
         shares = role.activity.in_speech or role.probability > 0
         lane.source = OWN if role.separated else EVERYONES if shares else SILENT
         lane.lead_in = lead_in(talkers, tracker, t) if role.event else 0
-        lane.silence = role.activity.silence
+        lane.silence, lane.heard = role.activity.silence, track.exists and track.quiet == 0
         role.since_bearing = role.since_bearing + length if lane.in_speech else _BEARING_INTERVAL
         if lane.voiced and located and role.since_bearing >= _BEARING_INTERVAL:
             lane.events, role.since_bearing = lane.events | BEARING, 0
@@ -102,7 +111,7 @@ def report_speech(
     if speaking and not activity.in_speech:
         started = begin(activity)
         event = 0 if event == ENDED else started
-    hop.events |= event
+    hop.events, hop.start_odds = hop.events | event, rule.start_odds
     hop.speech_probability, hop.in_speech = probability, activity.in_speech
 
 
