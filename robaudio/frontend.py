@@ -134,7 +134,7 @@ class FrontEnd:
         chunk.utterances = self._utterances.add(chunk, events)
         if events & MICROPHONES_CHANGED:
             for event in chunk.events:
-                if event["type"] == "device":
+                if event["type"] in ("device", "calibration"):
                     _log.warning(event["message"])
         return chunk
 

@@ -1,27 +1,121 @@
 """What each hop says of the microphones, and the events that users get of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from robaudio.compiled.structs import Struct
+import numpy as np
+from numpy.typing import NDArray
 
-BOTH, FIRST_ONLY, SECOND_ONLY, IDENTICAL, SINGLE = range(5)
+from robaudio.compiled.structs import Floats, Struct, array
+from robaudio.core.geometry import MOST_MICROPHONES
+
+# A microphone's health. The first two are in use.
+WORKING, INVERTED, DEAD, COPY, PROCESSED = range(5)
+HEALTH_NAMES = ("ok", "inverted", "dead or only noise", "a copy of another", "not a raw microphone")
+# Where the spacing in force comes from.
+ASSUMED, GIVEN, MEASURED = range(3)
+SPACING_SOURCES = ("assumed", "given", "measured")
+# Bits of a report's news.
+NEW_HEALTH, NEW_POLARITY, NEW_SPACING, WRONG_SPACING, NEW_SKEW = 1, 2, 4, 8, 16
 
 _ONE = "suppressing noise with one microphone"
-MICROPHONE_STATES = {
-    BOTH: ("ok", "both microphones work again"),
-    FIRST_ONLY: ("one_microphone", f"the second microphone is dead or only noise: {_ONE}"),
-    SECOND_ONLY: ("one_microphone", f"the first microphone is dead or only noise: {_ONE}"),
-    IDENTICAL: ("one_microphone", f"both channels carry the same signal: {_ONE}"),
-    SINGLE: ("one_microphone", f"the input has one channel: {_ONE}"),
-}
 
 
 class MicrophoneReport(Struct):
-    state: int  # a key of MICROPHONE_STATES
+    """Arrays hold `count` microphones, in the order of `Microphones.channels`."""
+
+    news: int  # what this hop has events for
+    count: int
+    input_channels: int  # without a profile, all that might be microphones; else 0
+    channels: NDArray[np.uint8] = array(MOST_MICROPHONES)  # of the input
+    health: NDArray[np.uint8] = array(MOST_MICROPHONES)
+    levels: Floats = array(MOST_MICROPHONES)  # dBFS over about 0.1 s, after echo cancellation
+    pair: NDArray[np.uint8] = array(2)  # the channels between which `spacing` lies
+    spacing: float  # m, in force; 0 with one microphone
+    spacing_source: int
+    heard_spacing: float  # m; 0 until the sound reveals it
+    skew: float  # s by which the pair's second channel was early, and is now delayed
+
+
+def _listed(channels: Sequence[int]) -> str:
+    *others, last = sorted(channels)
+    return f"channels {', '.join(map(str, others))} and {last}" if others else f"channel {last}"
+
+
+def _with_health(report: MicrophoneReport, *healths: int) -> list[int]:
+    return [int(report.channels[m]) for m in range(report.count) if report.health[m] in healths]
+
+
+def _faults(report: MicrophoneReport) -> list[str]:
+    found = [(health, _with_health(report, health)) for health in (DEAD, COPY, PROCESSED)]
+    return [
+        f"{_listed(channels)}: {HEALTH_NAMES[health]}"
+        if len(channels) > 1
+        else f"{_listed(channels)} is {HEALTH_NAMES[health]}"
+        for health, channels in found
+        if channels
+    ]
+
+
+def describe_microphones(report: MicrophoneReport) -> tuple[str, str]:
+    """A `device` event's state (ok, fewer_microphones or one_microphone) and its message."""
+    used, faults = _with_health(report, WORKING, INVERTED), _faults(report)
+    state = "one_microphone" if len(used) < 2 else "fewer_microphones" if faults else "ok"
+    if report.count == 1:
+        return state, f"the input has one channel: {_ONE}"
+    if report.input_channels:
+        if report.input_channels > report.count:
+            faults.append(f"only the first {report.count} channels are examined")
+        why = f" ({'; '.join(faults)})" if faults else ""
+        remedy = "for those, name the `array` or run robaudio calibrate"
+        message = f"no profile: using {_listed(used)}{why}, without bearings; {remedy}"
+        return "ok" if len(used) > 1 else state, message
+    if not faults:
+        return state, f"{'both' if report.count == 2 else 'all'} microphones work again"
+    if report.count > 2:
+        onward = f"carrying on with {_listed(used)}" if len(used) > 1 else _ONE
+        return state, f"{'; '.join(faults)}: {onward}"
+    if _with_health(report, COPY):
+        return state, f"both channels carry the same signal: {_ONE}"
+    which = "first" if report.health[0] == DEAD else "second"
+    channel = _listed(_with_health(report, DEAD))
+    return state, f"the {which} microphone is dead or only noise: {_ONE} ({channel} is out)"
+
+
+def _calibration(state: str, message: str, **facts: Any) -> dict[str, Any]:
+    return {"type": "calibration", "state": state, "message": message, **facts}
 
 
 def microphone_events(report: MicrophoneReport) -> Iterator[dict[str, Any]]:
-    """Those of a hop in which the report changed."""
-    state, message = MICROPHONE_STATES[report.state]
-    yield {"type": "device", "state": state, "message": message}
+    """Those of a hop whose report has news. Each has a `message` that is fit to be logged."""
+    pair, spacing, heard = report.pair.tolist(), float(report.spacing), float(report.heard_spacing)
+    if report.news & NEW_HEALTH:
+        state, message = describe_microphones(report)
+        used, unused = (
+            sorted(_with_health(report, *healths))
+            for healths in ((WORKING, INVERTED), (DEAD, COPY, PROCESSED))
+        )
+        yield {"type": "device", "state": state, "message": message, "used": used, "unused": unused}
+    if report.news & NEW_POLARITY:
+        inverted = sorted(_with_health(report, INVERTED))
+        message = "no channel is inverted any more"
+        if inverted:
+            message = f"inverted polarity on {_listed(inverted)}: corrected"
+        yield _calibration("polarity", message, channels=inverted)
+    if report.news & NEW_SPACING:
+        message = f"measured a spacing of {1000 * spacing:.0f} mm between {_listed(pair)}"
+        yield _calibration("spacing", message, channels=pair, spacing=round(spacing, 4))
+    if report.news & WRONG_SPACING:
+        message = (
+            f"the spacing of {_listed(pair)} is set to {1000 * spacing:.3g} mm but sounds like "
+            f"{1000 * heard:.0f} mm: check the `spacing` or the `array`"
+        )
+        yield _calibration("wrong_spacing", message, channels=pair, spacing=round(heard, 4))
+    if report.news & NEW_SKEW:
+        skew = float(report.skew)
+        message = f"{_listed(pair)} have no skew any more"
+        if skew:
+            early, late = pair[::-1] if skew > 0 else pair
+            message = f"skew: channel {early} is {1e6 * abs(skew):.0f} µs ahead of channel {late}"
+            message += ": corrected"
+        yield _calibration("skew", message, channels=pair, skew=round(skew, 7))

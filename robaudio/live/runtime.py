@@ -11,7 +11,6 @@ from collections.abc import Callable
 from robaudio.compiled.atomics import store_shared
 from robaudio.compiled.structs import Floats, address_of
 from robaudio.core.constants import RATE
-from robaudio.core.microphone_report import BOTH, MICROPHONE_STATES
 from robaudio.core.settings import Settings
 from robaudio.live.devices import sound_server
 from robaudio.live.devices.discovery import Device, input_format
@@ -24,6 +23,7 @@ from robaudio.live.realtime.reader import Journal, gap_event
 from robaudio.live.realtime.system import await_wakeup_at, clock_time, open_wakeup
 from robaudio.live.realtime.voice import Voice
 from robaudio.live.routing import Routing
+from robaudio.pipeline.calibration.stage import messages_since
 from robaudio.pipeline.chain import Chain, hop_of, new_chain
 from robaudio.pipeline.tracking.attention import steer
 
@@ -239,16 +239,16 @@ class Runtime:
     def _oversee(self) -> None:
         """Tell what the kernels cannot, and take the stream down when its time has come."""
         engine, last = self.engine, (self.routing.duration or math.inf) + 0.1
-        microphones, howling, dropped = BOTH, False, 0.0
+        reported, howling, dropped = 0, False, 0.0
         try:
             while not self.stopping.wait(POLL) and self.time < last:
                 before, dropped = dropped, self.dropped
                 if dropped == before:  # one event for each spell
                     self._report_drops(dropped)
-                if self.chain is not None and self.chain.calibration.reported != microphones:
-                    microphones = self.chain.calibration.reported
-                    if not engine.probing:  # a cable gives identical channels
-                        _log.warning(MICROPHONE_STATES[microphones][1])
+                if self.chain is not None:
+                    messages, reported = messages_since(self.chain.calibration, reported)
+                    for message in () if engine.probing else messages:  # a cable gives copies
+                        _log.warning(message)
                 if engine.guard.alert and not howling:
                     _log.warning("turned the output down as it began to howl: use headphones")
                 howling = bool(engine.guard.alert)

@@ -7,7 +7,7 @@ import numpy as np
 
 from robaudio.compiled.atomics import load_shared
 from robaudio.core.constants import RATE
-from robaudio.core.microphone_report import MICROPHONE_STATES
+from robaudio.core.microphone_report import describe_microphones
 from robaudio.live.realtime.ring import MOST_SLOTS
 from robaudio.live.runtime import Runtime
 
@@ -55,7 +55,7 @@ def measure(runtime: Runtime) -> Statistics:
         device_buffer.blocks
     )
     pair = runtime.chain.intake.resampler.channels[: min(runtime.chain.intake.resampler.lanes, 2)]
-    state, reason = MICROPHONE_STATES[hops[-1]["microphones"]["state"]]
+    state, reason = describe_microphones(hops[-1]["microphones"])
     backlog = max(received - engine.blocks_read, 0) * runtime.period
     onward = (
         engine.margin + runtime.routing.buffer

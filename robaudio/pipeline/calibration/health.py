@@ -7,8 +7,8 @@ from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS
 from robaudio.core.geometry import MOST_MICROPHONES
-from robaudio.core.microphone_report import BOTH, FIRST_ONLY, IDENTICAL, SECOND_ONLY, SINGLE
 
+BOTH, FIRST_ONLY, SECOND_ONLY, IDENTICAL, SINGLE = range(5)
 _BANDS, _BAND_BINS, _FIRST_BIN = 8, 16, 4  # 125 Hz to 4.1 kHz
 _COHERENT_BINS = 16  # below 500 Hz, any real sound is alike at two close microphones
 _FRAMES_TO_CONDEMN, _FRAMES_TO_REVISE = 3, 12  # so that the state cannot flicker
