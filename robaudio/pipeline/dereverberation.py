@@ -25,15 +25,16 @@ from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.dsp.hermitian import entry, factorise, mean_diagonal, solve
 from robaudio.pipeline.handover import IDLE, POSTED, SOLVED, Handover, hand_over, state_of
 
-_GROUPS = 18  # to 4.5 kHz; air and walls soon absorb the rest
-_DELAY = 3  # frames; nearer ones overlap this one, or hold its wanted early reflections
-_MOST_TAPS, _MOST_INPUTS = 8, 28  # frames, and frames × microphones
-_BLOCK = 16  # frames between fits
+_GROUPS = 12  # to 3 kHz; above that it gains nothing that the suppressor does not
+_DELAY = 4  # frames; nearer ones overlap this one, or hold its wanted early reflections
+_MOST_TAPS, _MOST_INPUTS = 6, 28  # frames, and frames × microphones
+_BLOCK = 16  # frames in a job
+_EARLY_BLOCKS, _BLOCKS_A_FIT = 8, 3  # after the first few, not every job refits
 _RING = 64  # frames; the spare ones are written while a block is being read
 _MEMORY = 0.984  # for each block: 16 s
 _LOADING, _EARLY_LOADING = 1e-3, 3.0  # the second fades with the frames seen
-_LEAST_SPEECH = 0.1  # share of a bin's power that is assumed to be speech
-_MOST_GROWTH = 4.0  # of a bin's power; past it the prediction is wrong, and is withdrawn
+_LEAST_SPEECH = 0.4  # share of a bin's power that is assumed to be speech
+_MOST_GROWTH = 1.0  # of a bin's power; past it the prediction is wrong, and is withdrawn
 _ENTRIES = _MOST_INPUTS * (_MOST_INPUTS + 1) // 2
 
 
@@ -54,6 +55,7 @@ class Dereverberation(Struct):
     job_count: int
     job_selection: int
     job_frames: int
+    job_refits: bool
     filters: Floats = array(2, _GROUPS, MOST_MICROPHONES * _MOST_INPUTS, PAIRED_LANES)
     # The adaptation's own.
     fitted_selection: int
@@ -67,7 +69,7 @@ class Dereverberation(Struct):
 
 @inline
 def _taps(count: int) -> int:
-    return min(_MOST_TAPS, _MOST_INPUTS // count if count > 4 else 24 // count)
+    return min(_MOST_TAPS, _MOST_INPUTS // count)
 
 
 @kernel
@@ -117,12 +119,13 @@ def learn_reverberation(state: Dereverberation, speech: Complexes) -> None:
         )
     state.frames += 1
     if state_of(state.handover) == SOLVED:
-        if state.job_selection == state.selection:
+        if state.job_refits and state.job_selection == state.selection:
             state.current, state.ready = 1 - state.current, True
         hand_over(state.handover, IDLE)
     if state.frames % _BLOCK == 0 and state_of(state.handover) == IDLE:
         state.job_count, state.job_selection = state.count, state.selection
-        state.job_frames = state.frames
+        state.job_frames, blocks = state.frames, state.frames // _BLOCK
+        state.job_refits = blocks < _EARLY_BLOCKS or blocks % _BLOCKS_A_FIT == 0
         hand_over(state.handover, POSTED)
 
 
@@ -190,6 +193,7 @@ def adapt_dereverberation(state: Dereverberation) -> bool:
     for group in range(_GROUPS):
         _load_block(state, group)
         _accumulate(state, group)
-        _fit(state, group)
+        if state.job_refits:
+            _fit(state, group)
     hand_over(state.handover, SOLVED)
     return True

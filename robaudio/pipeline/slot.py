@@ -18,6 +18,7 @@ from robaudio.pipeline.suppression.floor import Floor, track_floor
 from robaudio.pipeline.suppression.network import Network, NetworkState, apply_filter, infer
 from robaudio.pipeline.suppression.subtraction import Subtraction, subtract, update_noise
 
+_LEARNT_SHARE = 0.6
 _PRESENCE_FADE = 0.1  # in a tick
 
 
@@ -65,8 +66,10 @@ def suppress(slot: Slot, common: Common, azimuth: float, confidence: float) -> N
     """Fill `speech` and `probability`, listening toward an azimuth in the array's frame."""
     tick, layout, beams, conditions = common.phase == 0, common.layout, slot.beams, slot.conditions
     listen_toward(beams, layout, common.ica, common.spectra[:], azimuth, conditions.steered, tick)
+    share = 0.0 if common.learned else _LEARNT_SHARE
     for k in range(BINS):
-        slot.beam[k] = beams.pair.toward[k] if common.learned else beams.mvdr.beams[LEARNT, k]
+        toward = beams.pair.toward[k]
+        slot.beam[k] = toward + scaled(beams.mvdr.beams[LEARNT, k] - toward, share)
     if tick:
         track_floor(slot.floor, slot.beam[:])
     if not common.learned:

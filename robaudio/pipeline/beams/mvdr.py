@@ -6,6 +6,8 @@ suppressor's output, so it needs no geometry: it is ICA's extraction of one sour
 suppressor as its source model.
 """
 
+from typing import Any
+
 from robaudio.compiled.arithmetic import single
 from robaudio.compiled.complex_vectors import (
     PAIRED_LANES,
@@ -17,9 +19,9 @@ from robaudio.compiled.complex_vectors import (
     put_group,
     squared,
 )
-from robaudio.compiled.jit import kernel
+from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
-from robaudio.compiled.vectors import at_least
+from robaudio.compiled.vectors import at_least, root, spread
 from robaudio.core.constants import BINS
 from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.dsp.hermitian import GROUPS, MOST_ENTRIES, entry, factorise, mean_diagonal, whiten
@@ -28,12 +30,16 @@ from robaudio.pipeline.calibration.layout import Layout
 _NOISE_RATE, _TALKER_RATE = 0.012, 0.03  # in a frame
 _DIFFUSE_PRIOR, _LOADING = 0.02, 0.002  # of V's mean diagonal
 _AIMED_PRIOR = 0.05  # the same: until a talker is heard, the learnt beam is the aimed one
-_NEVER_DENORMAL = 1e-26
+_MOST_SURGE = 30.0  # a frame counts for at most this many times V, or a bang would stay for long
+_STALE, _STALE_RATE = 10.0, 0.15  # times the recent peak; and the loss in a frame beyond that
+_PEAK_DECAY = 0.9
+_NEVER_DENORMAL = 1e-28
 
 
 class Mvdr(Struct):
     evidence: Floats = array(BINS)  # frames of noise seen
     level: Floats = array(BINS)  # V's mean diagonal
+    peak: Floats = array(BINS)  # of the microphones' mean power
     covariance: Floats = array(GROUPS, MOST_ENTRIES, PAIRED_LANES)
     factor: Floats = array(GROUPS, MOST_ENTRIES, PAIRED_LANES)  # of V / level
     talker: Floats = array(GROUPS, MOST_MICROPHONES, PAIRED_LANES)  # E[x·conj(speech)]
@@ -84,6 +90,12 @@ def form_beams(
             put_group(mvdr.snrs[beam], group, squared(output) * norm * scale)
 
 
+@inline
+def _unless_stale(size: Any, peak: Any) -> Any:
+    """The share to keep of an average. One that dwarfs all recent sound would take ages to fade."""
+    return 1.0 - _STALE_RATE * at_least(1.0 - _STALE * peak / size, 0.0)
+
+
 @kernel
 def learn_beams(
     mvdr: Mvdr, count: int, spectra: Complexes, speech: Complexes, share: Floats, probability: float
@@ -92,21 +104,31 @@ def learn_beams(
     offset = complex_of(_NEVER_DENORMAL, _NEVER_DENORMAL)
     for group in range(GROUPS):
         covariance, talker = mvdr.covariance[group], mvdr.talker[group]
+        now, learnt, level = spread(1e-14), spread(1e-28), get_group(mvdr.level, group)
+        for m in range(count):
+            now += squared(get_group(spectra[m], group)) / single(count)
+            learnt += squared(get(talker, m)) / single(count)
+        peak = at_least(_PEAK_DECAY * get_group(mvdr.peak, group), now)
+        put_group(mvdr.peak, group, peak)
         absence = 1.0 - get_group(share, group)
         absence = absence * absence * absence * absence
         evidence = get_group(mvdr.evidence, group) + absence
         put_group(mvdr.evidence, group, evidence)
         rate = absence * at_least(1.0 / (evidence + 0.01), _NOISE_RATE)
+        # While V is young, any level may be the right one.
+        weight = rate / at_least(
+            now / (_MOST_SURGE * level + now * at_least(1.0 - 0.1 * evidence, 0.0)), 1.0
+        )
+        talker_rate = _TALKER_RATE * probability
+        noise_kept = _unless_stale(level, peak) * (1.0 - rate)
+        talker_kept = _unless_stale(root(learnt), peak) * (1.0 - talker_rate)
         for i in range(count):
             heard = get_group(spectra[i], group)
             for j in range(i + 1):
-                outer, known = (
-                    heard * conj(get_group(spectra[j], group)),
-                    get(covariance, entry(i, j)),
-                )
-                put(covariance, entry(i, j), known + (outer + offset - known) * rate)
-            seen, known = heard * conj(get_group(speech, group)), get(talker, i)
-            put(talker, i, known + (seen + offset - known) * (_TALKER_RATE * probability))
+                outer = heard * conj(get_group(spectra[j], group)) * weight + offset
+                put(covariance, entry(i, j), get(covariance, entry(i, j)) * noise_kept + outer)
+            seen = heard * conj(get_group(speech, group)) * talker_rate + offset
+            put(talker, i, get(talker, i) * talker_kept + seen)
 
 
 @kernel

@@ -29,6 +29,7 @@ ICA_FEATURES = 4, 5, 6
 _HALF_SECOND = 32  # frames
 # In a very quiet room every ratio would saturate, so none sees further than this under the peak.
 _PEDESTAL, _PEAK_DECAY = 1e-5, 0.97
+_LASTING = 4  # frames
 
 (
     _BEAM,
@@ -62,7 +63,8 @@ class Conditions(Struct):
 
 class Features(Struct):
     frames: int
-    peak: float  # of the beam's mean power
+    peak: float  # of the beam's mean power, where it lasted: a knock must not deafen
+    levels: Floats = array(_LASTING)  # the latest of that power
     bins: Floats = array(_SUMMED_SNR + 1, BINS)
     cells: Floats = array(_SUMMED_SNR + 1, CELLS)
     mean_beam: Floats = array(CELLS)  # running means of log powers
@@ -118,14 +120,18 @@ def _follow_peak(features: Features, tick: bool) -> float:
     level = TINY_POWER
     for c in range(CELLS):
         level += features.cells[_BEAM, c] / single(CELLS)
-    features.peak = max(features.peak * (_PEAK_DECAY if tick else 1.0), level)
-    return _PEDESTAL * features.peak + TINY_POWER
+    if tick:
+        features.levels[features.frames % _LASTING] = lasting = level
+        for n in range(_LASTING):
+            lasting = min(lasting, features.levels[n])
+        features.peak = max(_PEAK_DECAY * features.peak, lasting)
+    return _PEDESTAL * max(features.peak, level) + TINY_POWER
 
 
 @kernel
 def _update_means(features: Features, paired: bool, pedestal: float) -> None:
     rate = settling_rate(0.01, features.frames)
-    ica_rate, least = rate if paired else 0.0, log(pedestal)
+    ica_rate = rate if paired else 0.0
     features.frames += 1
     cells, lowest = features.cells, features.lowest_beam
     if features.frames % _HALF_SECOND == 1:
@@ -137,7 +143,7 @@ def _update_means(features: Features, paired: bool, pedestal: float) -> None:
     for c in range(CELLS):
         level, noise = log(cells[_BEAM, c] + pedestal), log(cells[_ICA_NOISE, c] + pedestal)
         lowest[c] = min(lowest[c], level)
-        features.mean_beam[c] = max(follow(features.mean_beam[c], level, rate), least)
+        features.mean_beam[c] = follow(features.mean_beam[c], level, rate)
         # Kept relative to the beam's mean, so that it stays sound while there is no pair.
         noise = min(noise - features.mean_beam[c], 9.0)
         features.mean_ica_noise[c] = follow(features.mean_ica_noise[c], noise, ica_rate)
@@ -146,13 +152,13 @@ def _update_means(features: Features, paired: bool, pedestal: float) -> None:
 
 @kernel
 def _describe_pair(features: Features, paired: float, pedestal: float) -> None:
-    cells, values, broadband = features.cells, features.values, 0.0
+    cells, values, broadband, least = features.cells, features.values, 0.0, log(pedestal)
     for c in range(4, 100):
-        broadband += features.mean_beam[c] / 96.0
+        broadband += max(features.mean_beam[c], least) / 96.0
     for c in range(CELLS):
-        toward = cells[_BEAM, c] + pedestal
-        level, noise = log(toward), log(cells[_ICA_NOISE, c] + pedestal) - features.mean_beam[c]
-        values[0, c] = clip(0.5 * (level - features.mean_beam[c]), -5.0, 5.0)
+        toward, mean = cells[_BEAM, c] + pedestal, max(features.mean_beam[c], least)
+        level, noise = log(toward), log(cells[_ICA_NOISE, c] + pedestal) - mean
+        values[0, c] = clip(0.5 * (level - mean), -5.0, 5.0)
         values[1, c] = clip(0.3 * (level - broadband), -4.0, 4.0)
         values[2, c] = 0.5 * log(clip(toward / (cells[_FLOOR, c] + pedestal), 0.01, 1e5))
         values[5, c] = paired * clip(0.5 * (noise - features.mean_ica_noise[c]), -5.0, 5.0)
