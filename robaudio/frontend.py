@@ -184,9 +184,9 @@ class FrontEnd:
 
 def _as_reference(reference: ArrayLike, length: int) -> Floats:
     played = as_float32(reference)
-    if played.shape not in ((length,), (length, 1)):
+    if played.shape not in ((length,), (length, 1), (length, 2)):
         raise ValueError(
-            f"the reference must be one channel of {length} samples, not {played.shape}"
+            f"the reference must be {length} samples of one or two channels, not {played.shape}"
         )
     return played.ravel()
 

@@ -30,8 +30,8 @@ def tone_delay(signal, times):
 
 def last_reference(chain):
     """The hop of reference that the canceller was last given."""
-    speaker = chain.common.echo.canceller.speaker
-    return np.roll(speaker.ring, -speaker.written)[-chain.hop :]
+    playback = chain.common.echo.canceller.playback
+    return np.roll(playback.ring[0], -playback.written)[-chain.hop :]
 
 
 class Devices:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.core.constants import HOP, MOST_TALKERS, RATE
+from robaudio.core.echo_report import EchoReport, echo_events
 from robaudio.core.microphone_report import MicrophoneReport, microphone_events
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ Event = dict[str, Any]
 
 STARTED, ENDED = 1, 2  # bits of a hop's events, for anyone, and of each talker's
 BEARING = 4  # a talker's only
-TALKER_EVENT, TALKER_ENDED, MICROPHONES_CHANGED = 8, 16, 32  # a hop's only
+TALKER_EVENT, TALKER_ENDED, MICROPHONES_CHANGED, ECHO_NEWS = 8, 16, 32, 64  # a hop's only
 SILENT, EVERYONES, OWN = range(3)  # where a talker's audio is
 
 
@@ -51,6 +52,7 @@ class Hop(Struct):
     in_speech: bool
     selective: bool  # `speech` may leave somebody out, and `everyone` is filled
     microphones: MicrophoneReport
+    echo: EchoReport
     talkers: list[TalkerHop] = array(MOST_TALKERS)
     speech: Floats = array(HOP)
     noise: Floats = array(HOP)
@@ -197,6 +199,8 @@ class Chunk:
 def _events_of(hop: Hop) -> Iterable[Event]:
     if hop.events & MICROPHONES_CHANGED:
         yield from microphone_events(hop.microphones)
+    if hop.events & ECHO_NEWS:
+        yield from echo_events(hop.echo)
     if hop.events & STARTED:
         yield {"type": "speech_start"}
     for talker in hop.talkers if hop.events & TALKER_EVENT else ():

@@ -218,8 +218,8 @@ class Runtime:
         store_shared(self.engine, "sink", device_buffer.address)
 
     def _attach_reference(self) -> None:
-        """Once both ends are known, unless one of the device's own channels is the reference."""
-        if self.voice and self.chain is not None and self.chain.intake.echo_channel < 0:
+        """Once both ends are known."""
+        if self.voice and self.chain is not None:
             device_buffer = self.voice.device_buffer
             attach(
                 self.engine.reference,

@@ -13,7 +13,7 @@ from robaudio.compiled.atomics import load_acquire
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.memory import zero
 from robaudio.compiled.structs import Floats, Struct, array, pointer_cast
-from robaudio.core.chunks import MICROPHONES_CHANGED, Hop
+from robaudio.core.chunks import ECHO_NEWS, MICROPHONES_CHANGED, Hop
 from robaudio.core.constants import BINS, FRAME, HOP, LOW_LATENCY_HOP, MOST_TALKERS, RATE
 from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.core.limits import check_rate
@@ -34,7 +34,7 @@ from robaudio.pipeline.dereverberation import (
     learn_reverberation,
     restart_dereverberation,
 )
-from robaudio.pipeline.echo.stage import cancel_echo, configure_echo, suppress_echo
+from robaudio.pipeline.echo.stage import cancel_echo, configure_echo, report_echo, suppress_echo
 from robaudio.pipeline.gain import configure_gain
 from robaudio.pipeline.ica import adapt_ica, configure_ica, remember
 from robaudio.pipeline.intake import Intake, configure_intake, gather
@@ -135,7 +135,7 @@ def hop_is_ready(chain: Chain) -> bool:
 def push(chain: Chain, block: Floats, reference: Floats, position: int) -> int:
     """Take block (samples, channels) from `position` until a hop is full; return the new position.
 
-    `reference` is what the loudspeaker played meanwhile, as long as the block, or empty.
+    `reference` is what the loudspeaker played meanwhile, as `gather` takes it.
     """
     return gather(chain.intake, block, reference, position)
 
@@ -224,6 +224,7 @@ def _report(chain: Chain, hop: Hop) -> None:
     hop.robot_speaks = chain.common.echo.residual.active
     report_speech(chain.output, talkers, chain.rule, anyones, hop)
     hop.events |= MICROPHONES_CHANGED * report_microphones(chain.calibration, hop.microphones)
+    hop.events |= ECHO_NEWS * report_echo(chain.common.echo, hop.echo)
     hop.index = chain.steps - 2
 
 

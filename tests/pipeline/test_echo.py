@@ -24,8 +24,8 @@ def cancelled(heard, reference, lead=0):
     canceller = Canceller()
     configure_canceller(canceller, HOP, heard.shape[1])
     hops = heard.reshape(-1, HOP, heard.shape[1]).transpose(0, 2, 1).astype(np.float32, order="C")
-    for incoming, played in zip(hops, reference.reshape(-1, HOP).copy(), strict=True):
-        cancel(canceller, incoming, played, lead)
+    for incoming, played in zip(hops, reference.reshape(-1, HOP), strict=True):
+        cancel(canceller, incoming, np.stack([played, 0 * played]), lead)
     return np.concatenate(hops, axis=1).T
 
 

@@ -13,7 +13,7 @@ from robaudio.core.geometry import MOST_MICROPHONES
 
 BLOCK = HOP
 LINES = BINS + 8  # the bin at 8 kHz, and zeros that fill its vector
-EMPHASIS = 0.9  # learning sees x[n] − 0.9·x[n − 1], or the bass would leak over the treble
+EMPHASIS = 0.75  # learning sees x[n] − 0.75·x[n − 1], or the bass would leak over the treble
 
 
 class Transform(Struct):

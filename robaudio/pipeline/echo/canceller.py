@@ -3,6 +3,8 @@
 Nothing is subtracted, or learned, until the reference has been found in the microphone.
 """
 
+import numpy as np
+
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.core.constants import FRAME
@@ -10,9 +12,7 @@ from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.pipeline.echo.blocks import (
     BLOCK,
     EMPHASIS,
-    LINES,
     Transform,
-    add_filtered,
     backward_rows,
     clear,
     copy,
@@ -21,28 +21,19 @@ from robaudio.pipeline.echo.blocks import (
     split,
     to_spectrum,
 )
-from robaudio.pipeline.echo.loudspeaker import (
-    PARAMETERS,
-    REACH,
-    Loudspeaker,
-    configure_loudspeaker,
-    feed,
-    follow_peak,
-    learn_clock,
-    learn_curve,
-    render,
-    run_clock,
-)
+from robaudio.pipeline.echo.clock import learn_clock, measure_lag, run_clock
+from robaudio.pipeline.echo.loudspeaker import follow_peak
 from robaudio.pipeline.echo.path import (
     PARTITIONS,
     Path,
-    begin_block,
-    forget,
     learn_path,
+    make_room,
     predict,
-    unsettle,
+    slot_of,
+    sum_tails,
     weigh,
 )
+from robaudio.pipeline.echo.playback import MIDDLE, Playback, feed, render
 from robaudio.pipeline.echo.search import (
     ERROR,
     LAGS,
@@ -50,211 +41,142 @@ from robaudio.pipeline.echo.search import (
     REFERENCE,
     Search,
     configure_search,
-    error_over_reference,
-    find_peak,
     listen,
 )
-
-_RINGING = LAGS + PARTITIONS + 2  # blocks after the reference's last sound
-_CLEAR_PEAK = 0.15  # chance reaches about half of it
-_LEAD = 64  # taps kept ahead of the strongest arrival
-_VOTES = 8  # blocks in a row that must agree on a new delay
-_STALE = 0.25  # disagreement at which the path has changed
-_SLOWLY_STALE = 0.08  # the same, if it lasts: the reflections have changed but not the direct sound
-_PATIENCE = 60  # blocks that a changed path is given, before it can be unsettled again
-_BLIND = 20  # of those, in which its doubt is no guide to its error
-_TRIAL = 50  # loud blocks without an echo, after which there is taken to be none
-_EARLY_PARTITIONS = 3  # through which the clipping curve is learned
+from robaudio.pipeline.echo.supervisor import Supervisor, follow_reference, supervise
+from robaudio.pipeline.echo.tracing import Tracing, learn_loudspeaker
 
 
 class Canceller(Struct):
     hop: int
-    microphones: int
     lead: int  # the microphone that last steered the learning
     filled: int  # samples of this block
-    block_peak: float  # of the reference
-    # Counts of blocks:
-    ringing: int  # for which an echo may still come
-    untried: int  # loud ones, until an echo would have been found
-    unexplained: int  # for which an echo may come that has not been found
-    votes: int
-    patience: int
-    found: bool
+    played_energy: float  # of the reference in this block
+    ringing: int  # blocks for which an echo may still come
     echoes: Floats = array(MOST_MICROPHONES)  # the estimates' last samples
     errors: Floats = array(MOST_MICROPHONES, BLOCK + 1)  # after the last sample of the block before
     transform: Transform
     search: Search
-    speaker: Loudspeaker
+    supervisor: Supervisor
+    tracing: Tracing
     path: Path
-    clipped_blocks: int  # a bit for each block that reached the knee, the newest lowest
-    derivatives: Floats = array(_EARLY_PARTITIONS, PARAMETERS, 2, LINES)
-    effects: Floats = array(PARAMETERS, 2, LINES)
+    playback: Playback
 
 
 def configure_canceller(canceller: Canceller, hop: int, microphones: int) -> None:
-    canceller.hop, canceller.microphones = hop, microphones
+    canceller.hop, canceller.path.microphones, canceller.playback.lanes = hop, microphones, 1
     configure_search(canceller.search)
-    configure_loudspeaker(canceller.speaker)
 
 
 @kernel
-def _subtract(canceller: Canceller, incoming: Floats, estimate: Floats, lead: int) -> None:
-    path, transform, filled, hop = (
-        canceller.path,
-        canceller.transform,
-        canceller.filled,
-        canceller.hop,
-    )
+def _play(canceller: Canceller, filled: int, hop: int, age: int) -> None:
+    """Bring the path's newest block of the reference up to `age` samples ago."""
+    path, playback = canceller.path, canceller.playback
     if filled == 0:
-        begin_block(path, canceller.microphones)
-    render(canceller.speaker, filled, hop)
-    to_spectrum(transform, canceller.speaker.frames[0], path.played[path.newest])
-    predict(path, canceller.microphones)
-    for m in range(canceller.microphones):
+        make_room(path, playback.lanes)
+    render(playback, filled, hop, age)
+    for lane in range(playback.lanes):
+        to_spectrum(
+            canceller.transform,
+            playback.frames[lane],
+            path.played[slot_of(path, lane * PARTITIONS)],
+        )
+
+
+@kernel
+def _subtract(canceller: Canceller, incoming: Floats, estimate: Floats) -> None:
+    path, transform = canceller.path, canceller.transform
+    filled, hop = canceller.filled, canceller.hop
+    _play(canceller, filled, hop, np.int64(0))
+    if filled == 0:
+        sum_tails(path)
+    predict(path)
+    for m in range(path.microphones):
         join(path.estimates[m], transform.many_bins[m])
-    backward_rows(transform, canceller.microphones)
-    for m in range(canceller.microphones):
+    backward_rows(transform, path.microphones)
+    for m in range(path.microphones):
         samples, echo = incoming[m], transform.many_frames[m][BLOCK + filled :]
-        last = canceller.echoes[m]
-        energy = 0.0
+        last, energy = canceller.echoes[m], 0.0
         for n in range(hop):
-            last = echo[n] = echo[n] + EMPHASIS * last
+            last = echo[n] = echo[n] + EMPHASIS * last + 1e-20  # never denormal
             energy += samples[n] * samples[n]
-        canceller.echoes[m] = last if abs(last) > 1e-15 else 0.0
+        canceller.echoes[m] = last
         if energy > 0:  # a muted microphone stays silent
             for n in range(hop):
                 samples[n] -= echo[n]
-            if m == lead:
+            if m == canceller.lead:
                 copy(echo[:hop], estimate)
         copy(samples[:hop], canceller.errors[m][1 + filled :])
 
 
 @kernel
-def _is_stale(search: Search) -> bool:
-    return search.disagreement > _STALE or search.lasting_disagreement > _SLOWLY_STALE
-
-
-@kernel
-def _supervise(canceller: Canceller, lead: int) -> None:
-    """Set the delay, and unsettle the path when it is wrong."""
-    search, speaker, path = canceller.search, canceller.speaker, canceller.path
-    clear_peak = (
-        find_peak(search, canceller.transform, search.crossed[MICROPHONE], search.strongest)
-        > _CLEAR_PEAK
-    )
-    lag, tap = search.lag, search.lag - int(speaker.delay)
-    covered = canceller.found and min(REACH, lag) <= tap < BLOCK
-    canceller.votes = canceller.votes + 1 if clear_peak and lag >= 0 and not covered else 0
-    afresh = canceller.votes > (_VOTES if canceller.found else 0)
-    if afresh:
-        # A short delay is shared between the lead and the fractional delay's look-ahead.
-        speaker.delay = max(lag - _LEAD, min(lag - 2 * REACH, 2 * REACH), 0)  # type: ignore[assignment]
-        canceller.found, canceller.votes, canceller.patience = True, 0, _PATIENCE
-        forget(path)
-    if canceller.found:
-        block = min((int(speaker.delay) + _LEAD + BLOCK // 2) // BLOCK, LAGS - 1)
-        peak = (
-            1.0 if afresh else find_peak(search, canceller.transform, search.crossed[ERROR], block)
-        )
-        share = min(4.0 * peak * peak, 1.0) if peak > _CLEAR_PEAK else 0.0
-        stale = _is_stale(search) and canceller.patience == 0
-        canceller.patience = _PATIENCE if stale else max(canceller.patience - 1, 0)
-        if stale or share > 0:
-            unsettle(path, lead, share * error_over_reference(search, block), 3.0 if stale else 0.0)
-
-
-@kernel
-def _trace_curve(canceller: Canceller, lead: int) -> bool:
-    """Fill `effects`, if any block that matters to them reached the knee."""
-    speaker, path, effects = canceller.speaker, canceller.path, canceller.effects
-    clipped = canceller.clipped_blocks = (2 * canceller.clipped_blocks + speaker.clipped) % 256
-    if clipped % (2 << _EARLY_PARTITIONS) == 0:
-        return False
-    for lane in range(1, PARAMETERS):
-        newest = canceller.derivatives[path.newest % _EARLY_PARTITIONS, lane]
-        to_spectrum(canceller.transform, speaker.frames[lane], newest)
-        clear(effects[lane, 0])
-        clear(effects[lane, 1])
-        for p in range(_EARLY_PARTITIONS):
-            if (clipped >> p) % 4:  # a frame spans two blocks
-                derivative = canceller.derivatives[(path.newest + p) % _EARLY_PARTITIONS, lane]
-                add_filtered(derivative, path.responses[lead, p], effects[lane])
-    copy(path.estimates[lead, 0], effects[0, 0])
-    copy(path.estimates[lead, 1], effects[0, 1])
-    return True
-
-
-@kernel
-def _learn(canceller: Canceller, lead: int) -> None:
-    path, speaker, transform = canceller.path, canceller.speaker, canceller.transform
-    for m in range(canceller.microphones):
+def _learn(canceller: Canceller) -> None:
+    path, playback, transform = canceller.path, canceller.playback, canceller.transform
+    for m in range(path.microphones):
         error, frame = canceller.errors[m], transform.many_frames[m]
         clear(frame[:BLOCK])
         for n in range(BLOCK):
             frame[BLOCK + n] = error[n + 1] - EMPHASIS * error[n]
         error[0] = error[BLOCK]
-    forward_rows(transform, canceller.microphones)
-    for m in range(canceller.microphones):
+    forward_rows(transform, path.microphones)
+    for m in range(path.microphones):
         split(transform.many_bins[m], path.errors[m])
         weigh(path, m)
-    if _trace_curve(canceller, lead):
-        learn_curve(speaker, canceller.effects[:], path.errors[lead], path.weights[lead])
-    learn_clock(speaker, path.estimates[lead], path.errors[lead], path.weights[lead])
-    learn_path(path, transform, canceller.microphones, lead)
+    lead = canceller.lead
+    learn_loudspeaker(canceller.tracing, playback, path, transform, lead)
+    lag, information = measure_lag(path.estimates[lead], path.errors[lead], path.weights[lead])
+    learn_path(path, transform, lead)
+    absorbed, _ = measure_lag(path.responses[lead, 0], path.first_step[:], path.first_weights[:])
+    learn_clock(playback.clock, 2.0 * lag, information, absorbed)
+    follow_peak(playback.speaker, playback.peak)
 
 
 @kernel
-def _end_block(canceller: Canceller, lead: int) -> None:
-    speaker, search, peak = canceller.speaker, canceller.search, canceller.block_peak
-    if peak > 2.0 * speaker.peak:
-        canceller.untried = _TRIAL
-    canceller.unexplained = max(canceller.unexplained - 1, 0)
-    if canceller.untried > 0 and peak > 0.1 * speaker.peak:
-        canceller.untried, canceller.unexplained = canceller.untried - 1, LAGS + 8
-    follow_peak(speaker, peak)
+def _end_block(canceller: Canceller) -> None:
+    search, supervisor = canceller.search, canceller.supervisor
     canceller.ringing -= 1
-
     heard, energy = search.frames[MICROPHONE], 0.0
     for n in range(BLOCK, FRAME):
         energy += heard[n] * heard[n]
-    if energy > 0:
-        listen(search, canceller.transform)
-        if canceller.found:
-            _learn(canceller, lead)
-        _supervise(canceller, lead)  # last, since learning needs the variances that predicted
-
-
-@kernel
-def is_lost(canceller: Canceller) -> bool:
-    """Whether there may be an echo of which the filter knows nothing yet."""
-    if not canceller.found:
-        return canceller.unexplained > 0
-    return _is_stale(canceller.search) or canceller.patience > _PATIENCE - _BLIND
+    if energy == 0:
+        return
+    listen(search, canceller.transform)
+    follow_reference(supervisor, canceller.played_energy)
+    if supervisor.found:
+        _learn(canceller)
+    # Last, since learning needs the variances that predicted.
+    path, clock = canceller.path, canceller.playback.clock
+    if supervise(supervisor, search, canceller.transform, path, clock, canceller.lead):
+        for age in range(PARTITIONS, -1, -1):  # the past, as it is at the new delay
+            _play(canceller, canceller.filled, BLOCK + canceller.filled, age * BLOCK)
+            follow_peak(canceller.playback.speaker, canceller.playback.peak)
 
 
 @kernel
 def cancel(canceller: Canceller, incoming: Floats, reference: Floats, lead: int) -> None:
     """Take the echo out of one hop, `incoming` (microphones, samples), in place.
 
-    `reference` is replaced by the estimate of the echo at the `lead` microphone, which must be one
-    that works: its error steers the learning.
+    `reference` is (middle and side, samples). Its middle is replaced by the estimate of the echo at
+    the `lead` microphone, which must be one that works: its error steers the learning.
     """
     hop, frames, canceller.lead = canceller.hop, canceller.search.frames, lead
-    played, at = reference[:hop], BLOCK + canceller.filled
-    peak = feed(canceller.speaker, played)
-    canceller.block_peak = max(canceller.block_peak, peak)
-    if peak > 0:
-        canceller.ringing = _RINGING
+    played, at = reference[MIDDLE][:hop], BLOCK + canceller.filled
+    energy = feed(canceller.playback, reference, hop)
+    canceller.played_energy += energy
+    if energy > 0:
+        late = max(LAGS, int(canceller.playback.clock.delay) // BLOCK)
+        canceller.ringing = late + PARTITIONS + 2
     if canceller.ringing > 0:
         copy(played, frames[REFERENCE][at:])
         copy(incoming[lead][:hop], frames[MICROPHONE][at:])
         clear(played)
-        if canceller.found:
-            _subtract(canceller, incoming, played, lead)
+        if canceller.supervisor.found:
+            _subtract(canceller, incoming, played)
         copy(incoming[lead][:hop], frames[ERROR][at:])
     canceller.filled = (canceller.filled + hop) % BLOCK
     if canceller.filled == 0:
         if canceller.ringing > 0:
-            _end_block(canceller, lead)
-        canceller.block_peak = 0.0
-        run_clock(canceller.speaker)
+            _end_block(canceller)
+        canceller.played_energy = 0.0
+        if canceller.supervisor.found:
+            run_clock(canceller.playback.clock)

@@ -2,7 +2,8 @@
 
 After Enzner and Vary (2006). Each coefficient has a variance, and moves by the share of the error
 that the variances can explain. A person's voice therefore slows the learning, bin by bin, and
-no double-talk detector is needed. The microphones share their variances.
+no double-talk detector is needed. A coefficient that keeps moving one way is less well known than
+its variance says, and gains variance. The microphones share their variances.
 """
 
 from robaudio.compiled.arithmetic import TINY_POWER, follow, single
@@ -22,25 +23,42 @@ from robaudio.pipeline.echo.blocks import (
     split,
 )
 
-PARTITIONS = 24  # 384 ms
-_WANDERING = 1e-4  # variance that a coefficient gains in a block, over its power
-_FIRST_DECAY, _DECAY = 0.2, 0.7  # expected of the path's power, from one partition to the next
+PARTITIONS = 24  # 384 ms. A stereo reference's side has as many again, after those of its middle.
+_STEP = 1.8  # the error fills half of a frame, so a full step would be 2
+_CERTAINTY = 0.6  # share of the textbook's fall in variance: frames overlap, and voices repeat
+_WANDERING = 4e-6  # variance that a coefficient gains in a block, over its power
+_TREND_RATE, _TREND_VARIANCE = 0.065, 18.0
+_FIRST_DECAY, _DECAY = 0.1, 0.67  # expected of the path's power, from one partition to the next
 _HEARD_BINS = 8, 200
 
 
 class Path(Struct):
+    microphones: int
+    partitions: int  # in use
     newest: int  # in `played`, where older blocks follow
-    constrained: int
-    played: Floats = array(PARTITIONS, 2, LINES)
-    responses: Floats = array(MOST_MICROPHONES, PARTITIONS, 2, LINES)
-    variances: Floats = array(PARTITIONS, LINES)
+    blocks: int  # learned from
+    saved: int  # partitions copied to `trusted` so far
+    played: Floats = array(2 * PARTITIONS, 2, LINES)
+    responses: Floats = array(MOST_MICROPHONES, 2 * PARTITIONS, 2, LINES)
+    trusted: Floats = array(MOST_MICROPHONES, 2 * PARTITIONS, 2, LINES)  # as they last worked
+    variances: Floats = array(2 * PARTITIONS, LINES)
+    trends: Floats = array(2 * PARTITIONS, 2, LINES)  # mean steps, at the lead microphone
+    first_step: Floats = array(2, LINES)  # the last, of its first partition
+    first_weights: Floats = array(LINES)  # how much each bin of that step knew
     tails: Floats = array(MOST_MICROPHONES, 2, LINES)  # this block's echo of the earlier ones
     tail_doubt: Floats = array(LINES)
     estimates: Floats = array(MOST_MICROPHONES, 2, LINES)
     doubt: Floats = array(LINES)  # expected power of the estimate's error
     errors: Floats = array(MOST_MICROPHONES, 2, LINES)
-    error_powers: Floats = array(MOST_MICROPHONES, LINES + 2)  # smoothed; bin k is at k + 1
+    error_powers: Floats = array(MOST_MICROPHONES, LINES)  # smoothed
     weights: Floats = array(MOST_MICROPHONES, LINES)  # 1 / the error's expected power
+
+
+@kernel
+def slot_of(path: Path, partition: int) -> int:
+    """Where in `played` the block lies that a partition filters now."""
+    age = partition % PARTITIONS
+    return partition - age + (path.newest + age) % PARTITIONS
 
 
 @kernel
@@ -51,50 +69,56 @@ def _add_doubt(played: Floats, variances: Floats, doubt: Floats) -> None:
 
 
 @kernel
-def begin_block(path: Path, microphones: int) -> None:
-    """Make room for a new block in `played`, and sum the echo that it inherits."""
-    path.newest = (path.newest + PARTITIONS - 1) % PARTITIONS
-    clear(path.tail_doubt[:])
-    for m in range(microphones):
-        clear(path.tails[m, 0])
-        clear(path.tails[m, 1])
-    for p in range(1, PARTITIONS):
-        played = path.played[(path.newest + p) % PARTITIONS]
-        _add_doubt(played, path.variances[p], path.tail_doubt[:])
-        for m in range(microphones):
-            add_filtered(played, path.responses[m, p], path.tails[m])
+def make_room(path: Path, lanes: int) -> None:
+    path.newest, path.partitions = (path.newest + PARTITIONS - 1) % PARTITIONS, lanes * PARTITIONS
 
 
 @kernel
-def predict(path: Path, microphones: int) -> None:
+def sum_tails(path: Path) -> None:
+    """The echo that a new block inherits."""
+    clear(path.tail_doubt[:])
+    for m in range(path.microphones):
+        clear(path.tails[m, 0])
+        clear(path.tails[m, 1])
+    for p in range(path.partitions):
+        if p % PARTITIONS:
+            played = path.played[slot_of(path, p)]
+            _add_doubt(played, path.variances[p], path.tail_doubt[:])
+            for m in range(path.microphones):
+                add_filtered(played, path.responses[m, p], path.tails[m])
+
+
+@kernel
+def predict(path: Path) -> None:
     """Fill `estimates` and `doubt` from as much of the newest block as has been played."""
     copy(path.tail_doubt[:], path.doubt[:])
-    _add_doubt(path.played[path.newest], path.variances[0], path.doubt[:])
-    for m in range(microphones):
-        copy(path.tails[m, 0], path.estimates[m, 0])
-        copy(path.tails[m, 1], path.estimates[m, 1])
-        add_filtered(path.played[path.newest], path.responses[m, 0], path.estimates[m])
+    for m in range(path.microphones):
+        _copy_spectrum(path.tails[m], path.estimates[m])
+    for p in range(0, path.partitions, PARTITIONS):
+        played = path.played[slot_of(path, p)]
+        _add_doubt(played, path.variances[p], path.doubt[:])
+        for m in range(path.microphones):
+            add_filtered(played, path.responses[m, p], path.estimates[m])
+
+
+@kernel
+def _copy_spectrum(source: Floats, target: Floats) -> None:
+    copy(source[0], target[0])
+    copy(source[1], target[1])
 
 
 @kernel
 def weigh(path: Path, m: int) -> None:
     """Set a microphone's `weights`. With another's, its filter could diverge unchecked."""
-    error, smoothed, weights = path.errors[m], path.error_powers[m], path.weights[m]
+    stay_out_of_line()
+    error, smoothed, doubt = path.errors[m], path.error_powers[m], path.doubt
     for k in range(LINES):
         now = error[0, k] * error[0, k] + error[1, k] * error[1, k]
-        smoothed[k + 1] = follow(smoothed[k + 1], now, 0.4)
-    for k in range(LINES):
-        other = smoothed[k + 1] + 0.5 * (smoothed[k] + smoothed[k + 2])
-        weights[k] = 1.0 / (path.doubt[k] + other + TINY_POWER)
-
-
-@kernel
-def _update_variances(played: Floats, weights: Floats, response: Floats, variances: Floats) -> None:
-    stay_out_of_line()
-    for k in range(LINES):
-        level = played[0, k] * played[0, k] + played[1, k] * played[1, k]
-        size = response[0, k] * response[0, k] + response[1, k] * response[1, k]
-        variances[k] += _WANDERING * size - 0.5 * variances[k] * weights[k] * level * variances[k]
+        smoothed[k] = follow(smoothed[k], now, 0.18)
+    for k in range(LINES - 2):  # a bin's neighbours leak into it
+        beside = 0.1 * (doubt[k] + doubt[k + 2]) + 0.5 * (smoothed[k] + smoothed[k + 2])
+        path.weights[m, k + 1] = 1.0 / (doubt[k + 1] + 1.5 * smoothed[k + 1] + beside + TINY_POWER)
+    path.weights[m, 0] = 1.0 / (doubt[0] + doubt[1] + 1.5 * smoothed[0] + smoothed[1] + TINY_POWER)
 
 
 @kernel
@@ -107,49 +131,104 @@ def _correct(played: Floats, error: Floats, variances: Floats, response: Floats)
 
 
 @kernel
-def learn_path(path: Path, transform: Transform, microphones: int, lead: int) -> None:
-    """It leaves `errors` multiplied by their `weights`."""
-    for m in range(microphones):
-        error, weights = path.errors[m], path.weights[m]
-        for k in range(LINES):
-            error[0, k] *= weights[k]
-            error[1, k] *= weights[k]
-    for p in range(PARTITIONS):
-        played, variances = path.played[(path.newest + p) % PARTITIONS], path.variances[p]
-        for m in range(microphones):
-            _correct(played, path.errors[m], variances, path.responses[m, p])
-        _update_variances(played, path.weights[lead], path.responses[lead, p], variances)
-    # A partition must stay one block long. That takes two transforms, so later ones take turns.
-    path.constrained = path.constrained % (PARTITIONS - 1) + 1
-    rows = 2 * microphones
+def _update_variances(path: Path, p: int, lead: int) -> None:
+    stay_out_of_line()
+    played, error, response = (
+        path.played[slot_of(path, p)],
+        path.errors[lead],
+        path.responses[lead, p],
+    )
+    variances, trend, weights = path.variances[p], path.trends[p], path.weights[lead]
+    for k in range(LINES):
+        a, b, c, d, variance = played[0, k], played[1, k], error[0, k], error[1, k], variances[k]
+        # The offset keeps the trends, and their squares, from fading into denormal numbers.
+        real = trend[0, k] + _TREND_RATE * (variance * (a * c + b * d) + 1e-12 - trend[0, k])
+        imag = trend[1, k] + _TREND_RATE * (variance * (a * d - b * c) + 1e-12 - trend[1, k])
+        size = response[0, k] * response[0, k] + response[1, k] * response[1, k]
+        gained = _WANDERING * size + _TREND_VARIANCE * (real * real + imag * imag)
+        learned = _CERTAINTY * variance * weights[k] * (a * a + b * b) * variance
+        trend[0, k], trend[1, k], variances[k] = real, imag, variance + gained - learned
+
+
+@kernel
+def _constrain(path: Path, transform: Transform, first: int) -> None:
+    """A partition must stay one block long. That takes two transforms, so later ones take turns."""
+    rows, later = 2 * path.microphones, path.blocks % (PARTITIONS - 1) + 1
     for row in range(rows):
-        join(path.responses[row // 2, row % 2 * path.constrained], transform.many_bins[row])
+        join(path.responses[row // 2, first + row % 2 * later], transform.many_bins[row])
     backward_rows(transform, rows)
     for row in range(rows):
         clear(transform.many_frames[row][BLOCK:])
     forward_rows(transform, rows)
     for row in range(rows):
-        split(transform.many_bins[row], path.responses[row // 2, row % 2 * path.constrained])
+        split(transform.many_bins[row], path.responses[row // 2, first + row % 2 * later])
+
+
+@kernel
+def learn_path(path: Path, transform: Transform, lead: int) -> None:
+    """It leaves `errors` multiplied by their `weights` and the step."""
+    for m in range(path.microphones):
+        error, weights = path.errors[m], path.weights[m]
+        for k in range(LINES):
+            error[0, k] *= _STEP * weights[k]
+            error[1, k] *= _STEP * weights[k]
+    _copy_spectrum(path.responses[lead, 0], path.first_step[:])
+    for p in range(path.partitions):
+        for m in range(path.microphones):
+            _correct(
+                path.played[slot_of(path, p)],
+                path.errors[m],
+                path.variances[p],
+                path.responses[m, p],
+            )
+        _update_variances(path, p, lead)
+    path.blocks += 1
+    for first in range(0, path.partitions, PARTITIONS):
+        _constrain(path, transform, first)
+    step, response, played = path.first_step, path.responses[lead, 0], path.played[path.newest]
+    for k in range(LINES):
+        step[0, k], step[1, k] = response[0, k] - step[0, k], response[1, k] - step[1, k]
+        level = played[0, k] * played[0, k] + played[1, k] * played[1, k]
+        path.first_weights[k] = level * path.weights[lead, k]
 
 
 @kernel
 def unsettle(path: Path, lead: int, unknown: float, changed: float) -> None:
     """Raise the variances, for an `unknown` path's power, and a share of the known one's."""
-    for p in range(PARTITIONS):
-        response, known = path.responses[lead, p], 0.0
+    for p in range(2 * PARTITIONS):
+        response, known, age = path.responses[lead, p], 0.0, p % PARTITIONS
         for k in range(_HEARD_BINS[0], _HEARD_BINS[1]):
             known += response[0, k] * response[0, k] + response[1, k] * response[1, k]
-        least = unknown + changed * known / single(_HEARD_BINS[1] - _HEARD_BINS[0])
+        expected = unknown * (_FIRST_DECAY * _DECAY ** single(age - 1) if age else 1.0)
+        least = expected + changed * known / single(_HEARD_BINS[1] - _HEARD_BINS[0])
         for k in range(LINES):
             path.variances[p, k] = path.variances[p, k] if path.variances[p, k] > least else least
-        unknown *= _DECAY if p else _FIRST_DECAY
+
+
+@kernel
+def save_partition(path: Path) -> None:
+    """Call it in each block that is well cancelled."""
+    p, path.saved = path.saved % path.partitions, path.saved + 1
+    for m in range(path.microphones):
+        _copy_spectrum(path.responses[m, p], path.trusted[m, p])
+
+
+@kernel
+def restore(path: Path) -> None:
+    """Go back to the path that last worked."""
+    for p in range(2 * PARTITIONS):
+        clear(path.variances[p])
+        clear(path.trends[p, 0])
+        clear(path.trends[p, 1])
+        for m in range(path.microphones):
+            _copy_spectrum(path.trusted[m, p], path.responses[m, p])
 
 
 @kernel
 def forget(path: Path) -> None:
-    for p in range(PARTITIONS):
-        clear(path.variances[p])
-        for part in range(2):
-            clear(path.played[p, part])
-            for m in range(MOST_MICROPHONES):
-                clear(path.responses[m, p, part])
+    for p in range(2 * PARTITIONS):
+        for m in range(path.microphones):
+            clear(path.trusted[m, p, 0])
+            clear(path.trusted[m, p, 1])
+    path.saved = 0
+    restore(path)

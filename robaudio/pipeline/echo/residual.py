@@ -8,13 +8,15 @@ import math
 
 import numpy as np
 
-from robaudio.compiled.arithmetic import TINY_POWER, clip, follow, power, scaled, single
+from robaudio.compiled.arithmetic import TINY_POWER, clip, follow, log, power, scaled, single
 from robaudio.compiled.jit import kernel
+from robaudio.compiled.memory import zero
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS, HOP
 from robaudio.pipeline.echo.blocks import EMPHASIS
-from robaudio.pipeline.echo.canceller import Canceller, is_lost
+from robaudio.pipeline.echo.canceller import Canceller
 from robaudio.pipeline.echo.path import PARTITIONS
+from robaudio.pipeline.echo.supervisor import is_lost
 
 _BANDS, _BAND_BINS = 16, 16
 _DISTORTION_QUANTILE = 0.05  # share of a loud frame's bins that may pass the distortion's estimate
@@ -28,11 +30,18 @@ _SUREST = 0.983  # speech then takes 60 ms to start: time to notice a moved loud
 _SETTLING = 90.0  # ticks
 _NOBODY = 0.1  # a probability of speech
 _LEAST_GAIN = 0.01
+_BARGE_IN_RANGE = 6.0  # log odds
+_PAUSE = 125.0  # ticks between a robot's phrases
 
 
 class Residual(Struct):
     rate: float  # ticks in a hop
     margin: float  # over `bound`, from which a bin counts as unexplained
+    start_odds: float
+    eagerness: float  # log odds that the setting adds
+    tune: Floats = array(16)
+    gate: float  # a gain for all bins: low while the robot is alone
+    talking: float  # ticks for which the robot still counts as talking
     learned: bool
     active: bool
     settled: float  # ticks since the canceller last had to learn its path anew
@@ -56,9 +65,13 @@ class Residual(Struct):
     gains: Floats = array(BINS)
 
 
-def configure_residual(residual: Residual, hop: int, learned: bool) -> None:
+def configure_residual(
+    residual: Residual, hop: int, learned: bool, start_odds: float, barge_in: float
+) -> None:
     """Without the `learned` suppressor, which knows an echo too, a voice must stand out more."""
-    residual.learned = learned
+    residual.learned, residual.start_odds = learned, start_odds
+    residual.eagerness = _BARGE_IN_RANGE * (barge_in - 0.5)
+    residual.tune[:10] = 0.0, 1.5, 1.06, 0.003, 0.1, 0.6, 2.0, 0.02, 90, 1.0
     residual.margin = 1.0 if learned else 2.5
     emphasis = np.abs(1 - EMPHASIS * np.exp(-1j * np.pi * np.arange(BINS) / BINS))
     residual.deemphasis[:], residual.tilt[:] = emphasis**-2, emphasis / BINS
@@ -72,8 +85,12 @@ def _estimate(residual: Residual, canceller: Canceller, tick: bool) -> None:
         loudness += residual.tilt[k] * echo[k]
     loudness = max(loudness, 0.5 * residual.loudness, TINY_POWER)
     for k in range(BINS):
-        doubt = 2.0 * path.doubt[k] + 4.0 * residual.doubt[k] + residual.late[k]
-        linear = doubt * residual.deemphasis[k] + 0.02 * (echo[k] + 0.3 * residual.earlier_echo[k])
+        doubt = (
+            residual.tune[9] * (2.0 * path.doubt[k] + 4.0 * residual.doubt[k]) + residual.late[k]
+        )
+        linear = doubt * residual.deemphasis[k] + residual.tune[7] * (
+            echo[k] + 0.3 * residual.earlier_echo[k]
+        )
         residual.bound[k] = linear + 4.0 * residual.distortion[k // _BAND_BINS] * loudness
     if not tick:
         return
@@ -120,59 +137,89 @@ def _judge(residual: Residual, floor: Floats, margin: float) -> None:
 
 
 @kernel
+def _measure(
+    residual: Residual, canceller: Canceller, floor: Floats, in_speech: bool, tick: bool
+) -> None:
+    """Fill `bound` and `openness`."""
+    supervisor = canceller.supervisor
+    if not supervisor.found or canceller.ringing == 0:
+        zero(residual.bound)
+        residual.openness = 1.0
+        return
+    _estimate(residual, canceller, tick)
+    margin = 0.5 if in_speech else 3.0 if supervisor.patience > 0 else 1.0
+    _judge(residual, floor, margin * residual.margin)
+    residual.settled = residual.settled + residual.rate if supervisor.patience == 0 else 0.0
+
+
+@kernel
+def _discount(residual: Residual, probability: float) -> float:
+    """The probability of speech that is not the robot's own."""
+    # It may have taken the uncancelled echo for a talker, and must first let go of that.
+    lets_go, T = residual.learned and probability < _NOBODY, residual.tune
+    residual.trusts = residual.settled > T[8] and (residual.trusts or lets_go)
+    if residual.drowns:
+        odds = log((probability + 1e-6) / (1.000001 - probability)) + residual.eagerness
+        odds += T[0] + (T[1] - T[0]) * residual.openness
+        probability = 1.0 / (1.0 + math.exp(-min(odds, residual.start_odds + T[2])))
+    return probability if residual.trusts else min(probability, residual.openness)
+
+
+@kernel
+def _turn_down(residual: Residual, speech: Complexes, alone: float) -> None:
+    """By `gains`, less what the suppressor has already taken from the beam."""
+    strength = (
+        0.05 + residual.tune[6] * alone
+    )  # a person's voice is worth more than the last of the echo
+    for k in range(BINS):
+        heard = residual.heard[k]
+        gain = max(heard / (heard + strength * residual.bound[k]), _LEAST_GAIN)
+        taken = math.sqrt(heard / (power(speech[k]) + TINY_POWER))
+        speech[k] = scaled(speech[k], residual.gate * clip(gain * taken, gain, 1.0))
+        residual.gains[k] = residual.gate * gain
+
+
+@kernel
 def suppress_residual(
     residual: Residual,
     canceller: Canceller,
-    estimate: Complexes,
+    echo: Floats,
     floor: Floats,
     beam: Complexes,
     speech: Complexes,
+    probability: float,
     in_speech: bool,
     tick: bool,
-) -> None:
-    """Turn `speech` down by `gains`, less what the suppressor has already taken from the beam.
+) -> float:
+    """Turn `speech` down, and return the probability that it is a person's.
 
-    `estimate` is the canceller's, and `floor` the power of the steady noise.
+    `echo` is the power of the canceller's estimate, and `floor` that of the steady noise.
     """
-    if canceller.ringing == 0:
+    ringing, T = canceller.ringing > 0, residual.tune
+    lost = ringing and is_lost(canceller.supervisor, canceller.search)
+    if not (lost or residual.talking > 0 or (ringing and canceller.supervisor.found)):
         if residual.active:
             residual.active = residual.drowns = False
             for k in range(BINS):
                 residual.gains[k] = 1.0
-        return
+        return probability
     residual.active, excess = True, 0.0
     for k in range(BINS):
-        residual.heard[k] = power(beam[k]) + TINY_POWER
-        residual.echo[k] = power(estimate[k])
-        excess += 4.0 * residual.echo[k] - residual.heard[k]
+        residual.heard[k], residual.echo[k] = power(beam[k]) + TINY_POWER, echo[k]
+        excess += 4.0 * echo[k] - residual.heard[k]
     residual.drowns = excess > 0
-    _estimate(residual, canceller, tick)
-    margin = 0.5 if in_speech else 3.0 if canceller.patience > 0 else 1.0
-    _judge(residual, floor, margin * residual.margin)
-    residual.settled = residual.settled + residual.rate if canceller.patience == 0 else 0.0
-    if is_lost(canceller):
+    residual.talking = _PAUSE if residual.drowns else max(residual.talking - residual.rate, 0.0)
+    _measure(residual, canceller, floor, in_speech, tick)
+    if lost and (canceller.supervisor.found or not in_speech):
         residual.settled = residual.openness = residual.unexplained_bins = 0.0
     alone = 0.0 if in_speech else 1.0 - residual.openness
-    if tick:
-        _learn_distortion(residual, floor, canceller.speaker.peak, alone)
+    if tick and ringing and canceller.supervisor.found:
+        _learn_distortion(residual, floor, canceller.playback.speaker.peak, alone)
+    probability = _discount(residual, probability)
 
-    strength = 0.05 + 2.0 * alone  # a person's voice is worth more than the last of the echo
-    for k in range(BINS):
-        heard = residual.heard[k]
-        gain = residual.gains[k] = max(heard / (heard + strength * residual.bound[k]), _LEAST_GAIN)
-        taken = math.sqrt(heard / (power(speech[k]) + TINY_POWER))
-        speech[k] = scaled(speech[k], clip(gain * taken, gain, 1.0))
-
-
-@kernel
-def discount_echo(residual: Residual, probability: float) -> float:
-    """The probability of speech that is not the robot's own."""
-    if not residual.active:
-        return probability
-    # It may have taken the uncancelled echo for a talker, and must first let go of that.
-    lets_go = residual.learned and probability < _NOBODY
-    residual.trusts = residual.settled > _SETTLING and (residual.trusts or lets_go)
-    if residual.drowns:
-        odds = math.exp(_EXPLAINED + (_UNEXPLAINED - _EXPLAINED) * residual.openness)
-        probability = min(probability * odds / (1.0 + (odds - 1.0) * probability), _SUREST)
-    return probability if residual.trusts else min(probability, residual.openness)
+    opening = clip((probability - T[4]) / (T[5] - T[4]), 0.0, 1.0)
+    gated = not in_speech and (lost or residual.talking > 0)
+    closing = 0.0 if lost else residual.gate * (1.0 - 0.2 * residual.rate)
+    residual.gate = max(opening * opening, closing, T[3]) if gated else 1.0
+    _turn_down(residual, speech, alone)
+    return probability

@@ -1,7 +1,7 @@
-"""Where the reference is to be heard: in the microphone, and in what the canceller leaves of it.
+"""Where the reference is to be heard in the microphone, and whether the estimate still fits.
 
-Both are cross-correlations with every bin given the same weight (GCC-PHAT). Only a real path
-makes a sharp peak in those; two voices at one pitch do not.
+The search is a cross-correlation with every bin given the same weight (GCC-PHAT). Only a real path
+makes a sharp peak in that; two voices at one pitch do not.
 """
 
 import math
@@ -23,26 +23,29 @@ from robaudio.pipeline.echo.blocks import (
 )
 
 MICROPHONE, ERROR, REFERENCE = range(3)
-LAGS = 22  # blocks: up to 340 ms
+LAGS = 66  # blocks: up to 1.04 s
 _FIRST_BIN, _BINS = 6, 160  # 190 Hz to 5.2 kHz
-_SLOW, _FAST = 0.06, 0.15  # rates of the microphone's correlation, and of the error's
+_RATE = 0.06  # of the correlation
 _LARGE_ERROR = 0.03  # of the microphone's power; a person under the echo seldom reaches it
 
 
 class Search(Struct):
     newest: int  # in `played`, where older blocks follow
-    lag: int  # samples, of the peak last looked for
+    strongest: int  # lag in blocks
     disagreement: float  # 0 for a right estimate; near 0.5 for that of another path
     lasting_disagreement: float  # its slower mean, while the error is large
+    loudest_estimate: float  # fading
+    estimate_is_loud: bool
     window: Floats = array(FRAME)
     frames: Floats = array(3, FRAME)
     spectra: Floats = array(3, 2, LINES)
-    phases: Floats = array(2, 2, _BINS)
-    played: Floats = array(LAGS, 2, _BINS)  # the reference's phases
     powers: Floats = array(3)  # smoothed
-    played_powers: Floats = array(LAGS)
-    crossed: Floats = array(2, LAGS, 2, _BINS)
-    strongest: int  # lag in blocks, at the microphone
+    heard: Floats = array(2, _BINS)  # the microphone's phases
+    played: Floats = array(LAGS, 2, _BINS)  # the reference's
+    played_powers: Floats = array(LAGS)  # smoothed
+    sounded: Floats = array(LAGS)  # 1 for a block that was not silent, else 0
+    crossed: Floats = array(LAGS, 2, _BINS)
+    chances: Floats = array(LAGS)  # the variance of `crossed` by chance, over its settled value
     padded: Floats = array(2, LINES)
 
 
@@ -51,22 +54,29 @@ def configure_search(search: Search) -> None:
 
 
 @kernel
-def _whiten(search: Search, signal: int, phases: Floats) -> None:
+def _weighted_power(spectrum: Floats) -> float:
     stay_out_of_line()
-    spectrum, total = search.spectra[signal], 0.0
-    for b in range(_BINS):
-        real, imag = spectrum[0, _FIRST_BIN + b], spectrum[1, _FIRST_BIN + b]
-        size = real * real + imag * imag + TINY_POWER
-        total += size * single(_FIRST_BIN + b)
-        phases[0, b], phases[1, b] = real / math.sqrt(size), imag / math.sqrt(size)
-    search.powers[signal] = follow(search.powers[signal], total, _FAST)
+    total = 0.0
+    for k in range(_FIRST_BIN, _FIRST_BIN + _BINS):
+        total += (spectrum[0, k] * spectrum[0, k] + spectrum[1, k] * spectrum[1, k]) * single(k)
+    return total
 
 
 @kernel
-def _correlate(heard: Floats, played: Floats, crossed: Floats, rate: float) -> float:
+def _whiten(spectrum: Floats, phases: Floats) -> None:
+    stay_out_of_line()
+    for b in range(_BINS):
+        real, imag = spectrum[0, _FIRST_BIN + b], spectrum[1, _FIRST_BIN + b]
+        size = math.sqrt(real * real + imag * imag + TINY_POWER)
+        phases[0, b], phases[1, b] = real / size, imag / size
+
+
+@kernel
+def correlate(heard: Floats, played: Floats, crossed: Floats, rate: float) -> float:
+    """Average the phases' product into `crossed`, and return its power."""
     stay_out_of_line()
     strength = 0.0
-    for b in range(_BINS):
+    for b in range(crossed.shape[1]):
         # The offset keeps the averages from fading into denormal numbers.
         real = heard[0, b] * played[0, b] + heard[1, b] * played[1, b] + 1e-9
         imag = heard[1, b] * played[0, b] - heard[0, b] * played[1, b] + 1e-9
@@ -74,6 +84,23 @@ def _correlate(heard: Floats, played: Floats, crossed: Floats, rate: float) -> f
         crossed[1, b] += rate * (imag - crossed[1, b])
         strength += crossed[0, b] * crossed[0, b] + crossed[1, b] * crossed[1, b]
     return strength
+
+
+@kernel
+def _compare(search: Search) -> None:
+    """A stale estimate is itself, negated, a large part of the error."""
+    heard, error, total, loudness = search.spectra[MICROPHONE], search.spectra[ERROR], 0.0, 0.0
+    for k in range(_FIRST_BIN, _FIRST_BIN + _BINS):
+        a, b, c, d = error[0, k], error[1, k], heard[0, k] - error[0, k], heard[1, k] - error[1, k]
+        total -= 2.0 * (a * c + b * d) / (a * a + b * b + c * c + d * d + TINY_POWER)
+        loudness += (c * c + d * d) * single(k)
+    search.loudest_estimate = max(follow(search.loudest_estimate, 0.0, 0.005), loudness)
+    search.estimate_is_loud = loudness > 0.003 * search.loudest_estimate
+    large = search.powers[ERROR] > _LARGE_ERROR * search.powers[MICROPHONE]
+    now = total / single(_BINS) if search.estimate_is_loud else 0.0
+    search.disagreement = follow(search.disagreement, now, 0.3)
+    lasting = search.disagreement if large else 0.0
+    search.lasting_disagreement = follow(search.lasting_disagreement, lasting, 0.1)
 
 
 @kernel
@@ -88,48 +115,49 @@ def listen(search: Search, transform: Transform) -> None:
     forward_rows(transform, 3)
     for signal in range(3):
         split(transform.many_bins[signal], search.spectra[signal])
-        phases = search.played[search.newest] if signal == REFERENCE else search.phases[signal]
-        _whiten(search, signal, phases)
+        now = _weighted_power(search.spectra[signal])
+        search.powers[signal] = follow(search.powers[signal], now, 0.15)
+    _whiten(search.spectra[MICROPHONE], search.heard[:])
+    _whiten(search.spectra[REFERENCE], search.played[search.newest])
     search.played_powers[search.newest] = search.powers[REFERENCE]
+    search.sounded[search.newest] = _weighted_power(search.spectra[REFERENCE]) > 0
+    _compare(search)
+
+
+@kernel
+def scan(search: Search, first: int, last: int) -> None:
+    """Correlate at the lags from `first` to `last`, in blocks, and set the `strongest`."""
     most = 0.0
-    for lag in range(LAGS):
-        played = search.played[(search.newest + lag) % LAGS]
-        _correlate(search.phases[ERROR], played, search.crossed[ERROR, lag], _FAST)
-        strength = _correlate(
-            search.phases[MICROPHONE], played, search.crossed[MICROPHONE, lag], _SLOW
-        )
+    for lag in range(max(first, 0), min(last + 1, LAGS)):
+        at = (search.newest + lag) % LAGS
+        strength = correlate(search.heard[:], search.played[at], search.crossed[lag], _RATE)
+        search.chances[lag] = follow(search.chances[lag], search.sounded[at], 2.0 * _RATE)
+        strength /= search.chances[lag] + 0.1
         if strength > most:
             most, search.strongest = strength, lag
 
-    # A stale estimate is itself, negated, a large part of the error.
-    heard, error, total = search.spectra[MICROPHONE], search.spectra[ERROR], 0.0
-    for k in range(_FIRST_BIN, _FIRST_BIN + _BINS):
-        a, b, c, d = error[0, k], error[1, k], heard[0, k] - error[0, k], heard[1, k] - error[1, k]
-        total -= 2.0 * (a * c + b * d) / (a * a + b * b + c * c + d * d + TINY_POWER)
-    search.disagreement = follow(search.disagreement, total / single(_BINS), 0.3)
-    large = search.powers[ERROR] > _LARGE_ERROR * search.powers[MICROPHONE]
-    lasting = search.disagreement if large else 0.0
-    search.lasting_disagreement = follow(search.lasting_disagreement, lasting, 0.1)
-
 
 @kernel
-def find_peak(search: Search, transform: Transform, crossed: Floats, block: int) -> float:
-    """The height, 0 to 1, of the highest peak within a block of a lag; its place goes to `lag`."""
+def find_peak(search: Search, transform: Transform, around: int, reach: int) -> tuple[float, float]:
+    """The highest peak within `reach` samples of a lag: its height, 0 to 1, and its lag."""
     stay_out_of_line()
+    block = min(max((around + BLOCK // 2) // BLOCK, 0), LAGS - 1)
     for part in range(2):
-        copy(crossed[block, part], search.padded[part][_FIRST_BIN:])
+        copy(search.crossed[block, part], search.padded[part][_FIRST_BIN:])
     to_frame(transform, search.padded[:])
-    height, place = 0.0, 0
-    for n in range(FRAME):
-        if abs(transform.frame[n]) > height:
-            height, place = abs(transform.frame[n]), n
-    search.lag = block * BLOCK + (place + BLOCK) % FRAME - BLOCK
-    return height * single(BLOCK) / single(_BINS)
+    frame, height, lag = transform.frame, 1e-12, around
+    for n in range(around - reach, around + reach):
+        if abs(frame[(n - block * BLOCK) % FRAME]) > height:
+            height, lag = abs(frame[(n - block * BLOCK) % FRAME]), n
+    at = lag - block * BLOCK
+    before, after = abs(frame[(at - 1) % FRAME]), abs(frame[(at + 1) % FRAME])
+    fraction = 0.5 * (after - before) / max(2.0 * height - before - after, 0.5 * height)
+    scale = single(BLOCK) / single(_BINS) / math.sqrt(0.9 * search.chances[block] + 0.1)
+    return height * scale, single(lag) + fraction
 
 
 @kernel
-def error_over_reference(search: Search, block: int) -> float:
-    """The power of a path, at this lag, that would explain the whole error."""
-    return search.powers[ERROR] / (
-        search.played_powers[(search.newest + block) % LAGS] + TINY_POWER
-    )
+def path_power(search: Search, block: int) -> float:
+    """The power of a path, at this lag, that would explain all that is heard."""
+    played = search.played_powers[(search.newest + block) % LAGS]
+    return search.powers[MICROPHONE] / (played + TINY_POWER)
