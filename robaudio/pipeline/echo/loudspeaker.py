@@ -1,22 +1,24 @@
 """What a loudspeaker adds to its reference: a weighted sum of terms, learned from the error.
 
-Hinges on either side of zero draw any curve, such as lopsided clipping. Products with the bass,
-which is what moves the cone, give distortion that depends on frequency. Products with the recent
-level give compression. The weights are fitted by recursive least squares, through the path's start.
+Hinges on either side of zero draw any curve, such as lopsided clipping, and the sharpest of
+them moves to where the corner is. Products with the bass, which is what moves the cone, give
+distortion that depends on frequency. Products with the recent level give compression. The weights
+are fitted by recursive least squares.
 """
 
 import numpy as np
 
-from robaudio.compiled.arithmetic import clip
+from robaudio.compiled.arithmetic import clip, single
 from robaudio.compiled.jit import kernel, stay_out_of_line
-from robaudio.compiled.structs import Floats, Struct, array
-from robaudio.pipeline.echo.blocks import BLOCK
+from robaudio.compiled.structs import Floats, Integers, Struct, array
+from robaudio.pipeline.echo.blocks import BLOCK, copy
 from robaudio.pipeline.echo.clock import REACH
 
-_KNOTS = np.array([0, 0.06, 0.13, 0.21, 0.3, 0.4, 0.52, 0.68, 1], np.float32)  # over `scale`
+_KNOTS = np.array([0, 0.07, 0.15, 0.25, 0.37, 0.52, 0.7, 1], np.float32)  # at first; over `scale`
 _HINGES = len(_KNOTS) - 1  # on each side
 _PRODUCTS = 12
-TERMS = 2 * _HINGES + _PRODUCTS
+_SHIFTS = 2 * _HINGES + _PRODUCTS  # the last two terms: the effect of moving a knot on each side
+TERMS = _SHIFTS + 2
 SPAN = BLOCK + 2 * REACH
 _LOUDEST = 4.0  # a peak beyond it is damage
 _PEAK_DECAY = 0.9992  # in each loud block: 20 s
@@ -26,12 +28,15 @@ _MOST_INFORMATION = 1e5  # from one block
 _FORGETTING = 0.05  # in a block that brings that much
 _LEAK = 0.1  # toward no distortion, for weights that nothing tells of
 _LONGEST_STEP = 0.2
+_SHARP = 0.25  # fall in slope, from which a hinge counts as a corner
 
 
 class Loudspeaker(Struct):
     peak: float  # of the reference
     scale: float  # a recent peak: the terms' unit
     weights: Floats = array(TERMS)
+    knots: Floats = array(2, _HINGES + 1)
+    sharpest: Integers = array(2)
     states: Floats = array(6)  # two cones' places and speeds, and two levels
     drivers: Floats = array(5, SPAN)  # the sound, the cones and the levels
     terms: Floats = array(TERMS, SPAN)
@@ -49,10 +54,11 @@ def _rescale(speaker: Loudspeaker, scale: float) -> None:
         for j in range(_HINGES + 1):
             curve[j] = 0.0
             for i in range(_HINGES):
-                curve[j] += hinges[i] * max(_KNOTS[j] - _KNOTS[i] / ratio, 0.0)
+                curve[j] += hinges[i] * max(_KNOTS[j] - speaker.knots[side, i] / ratio, 0.0)
         for j in range(_HINGES):
             hinges[j] = (curve[j + 1] - curve[j]) / (_KNOTS[j + 1] - _KNOTS[j]) - slope
             slope += hinges[j]
+        copy(_KNOTS, speaker.knots[side])
     kept = min(ratio, 1.0 / ratio)
     kept *= kept * kept * kept  # what was learned at another level may not hold at this one
     for i in range(TERMS):
@@ -100,10 +106,17 @@ def distort(speaker: Loudspeaker, sound: Floats, hop: int) -> None:
     _drive(speaker, sound, hop)
     drivers, terms, length = speaker.drivers, speaker.terms, len(sound)
     for j in range(_HINGES):
-        knot = _KNOTS[j] * speaker.scale
+        high, low = speaker.scale * speaker.knots[0, j], -speaker.scale * speaker.knots[1, j]
         for n in range(length):
-            terms[j, n] = sound[n] - knot if sound[n] > knot else 0.0
-            terms[_HINGES + j, n] = sound[n] + knot if sound[n] < -knot else 0.0
+            terms[j, n] = sound[n] - high if sound[n] > high else 0.0
+            terms[_HINGES + j, n] = sound[n] - low if sound[n] < low else 0.0
+    for side in range(2):
+        hinge, step = (
+            terms[side * _HINGES + speaker.sharpest[side]],
+            speaker.scale * (0.2 - 0.4 * single(side)),
+        )
+        for n in range(length):
+            terms[_SHIFTS + side, n] = step if hinge[n] != 0 else 0.0
     for which in range(2):
         first, cone, level = 2 * _HINGES + 6 * which, drivers[1 + which], drivers[3 + which]
         for n in range(length):
@@ -111,7 +124,7 @@ def distort(speaker: Loudspeaker, sound: Floats, hop: int) -> None:
             terms[first, n], terms[first + 1, n] = x * cone[n], x * cone[n] * cone[n]
             terms[first + 2, n], terms[first + 3, n] = bass * cone[n], bass * cone[n] * cone[n]
             terms[first + 4, n], terms[first + 5, n] = x * level[n], bass * drivers[3, n]
-    for j in range(TERMS):
+    for j in range(_SHIFTS):
         weight = speaker.weights[j]
         for n in range(length):
             sound[n] += weight * terms[j, n]
@@ -123,6 +136,23 @@ def _product(first: Floats, second: Floats) -> float:
     for k in range(2 * FITTED_BINS):
         total += first[k] * second[k]
     return total
+
+
+@kernel
+def _move_knot(speaker: Loudspeaker, side: int) -> None:
+    """Turn the step that was fitted at the sharpest hinge into a move of its knot."""
+    hinges, knots, j = (
+        speaker.weights[side * _HINGES :],
+        speaker.knots[side],
+        speaker.sharpest[side],
+    )
+    if j > 0 and hinges[j] < -_SHARP:
+        move = clip(-0.2 * speaker.weights[_SHIFTS + side] / hinges[j], -0.01, 0.01)
+        knots[j] = clip(knots[j] + move, knots[j - 1] + 0.02, knots[j + 1] - 0.02)
+    speaker.weights[_SHIFTS + side] = 0.0
+    for i in range(1, _HINGES):
+        j = i if j == 0 or hinges[i] < hinges[j] - 0.05 else j
+    speaker.sharpest[side] = j
 
 
 @kernel
@@ -139,6 +169,10 @@ def learn_distortion(speaker: Loudspeaker, effects: Floats, error: Floats) -> No
             added = 0.5 * worth * _product(effects[i], effects[j]) + 1e-9
             system[i, j] = known[i, j] = (1.0 - forgetting) * known[i, j] + added
         system[i, i] += _DAMPING + 1e-4 * known[i, i]
+        if i >= _SHIFTS:
+            side = i - _SHIFTS
+            if speaker.weights[side * _HINGES + speaker.sharpest[side]] >= -_SHARP:
+                system[i, i] += 1e3 * known[i, i]  # there is no corner to move
         system[i, TERMS] = (
             worth * _product(effects[i], error) - _LEAK * (1.0 - worth) * speaker.weights[i]
         )
@@ -156,3 +190,5 @@ def learn_distortion(speaker: Loudspeaker, effects: Floats, error: Floats) -> No
     for i in range(TERMS):
         step = system[i, TERMS] * _LONGEST_STEP / largest
         speaker.weights[i] = clip(speaker.weights[i] + step, -3.0, 3.0)
+    for side in range(2):
+        _move_knot(speaker, side)

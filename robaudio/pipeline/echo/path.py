@@ -25,8 +25,8 @@ from robaudio.pipeline.echo.blocks import (
 
 PARTITIONS = 24  # 384 ms. A stereo reference's side has as many again, after those of its middle.
 _STEP = 1.8  # the error fills half of a frame, so a full step would be 2
-_CERTAINTY = 0.6  # share of the textbook's fall in variance: frames overlap, and voices repeat
-_WANDERING = 4e-6  # variance that a coefficient gains in a block, over its power
+_CERTAINTY = 0.72  # share of the textbook's fall in variance: frames overlap, and voices repeat
+_WANDERING = 1e-6  # variance that a coefficient gains in a block, over its power
 _TREND_RATE, _TREND_VARIANCE = 0.065, 18.0
 _FIRST_DECAY, _DECAY = 0.1, 0.67  # expected of the path's power, from one partition to the next
 _HEARD_BINS = 8, 200
@@ -114,7 +114,7 @@ def weigh(path: Path, m: int) -> None:
     error, smoothed, doubt = path.errors[m], path.error_powers[m], path.doubt
     for k in range(LINES):
         now = error[0, k] * error[0, k] + error[1, k] * error[1, k]
-        smoothed[k] = follow(smoothed[k], now, 0.18)
+        smoothed[k] = follow(smoothed[k], now, 0.15)
     for k in range(LINES - 2):  # a bin's neighbours leak into it
         beside = 0.1 * (doubt[k] + doubt[k + 2]) + 0.5 * (smoothed[k] + smoothed[k + 2])
         path.weights[m, k + 1] = 1.0 / (doubt[k + 1] + 1.5 * smoothed[k + 1] + beside + TINY_POWER)

@@ -98,11 +98,11 @@ def _lock(supervisor: Supervisor, path: Path, clock: Clock, power: float, lead: 
     remembered = path.saved >= PARTITIONS and lag >= tap
     if remembered:
         restore(path)
-        unsettle(path, lead, 0.0, 0.02)
+        unsettle(path, lead, 0.0, 0.04)
         supervisor.blind, supervisor.patience = 4, 4
     else:
         forget(path)
-        unsettle(path, lead, 0.64 * power, 0.0)
+        unsettle(path, lead, 0.3 * power, 0.0)
         supervisor.blind, supervisor.patience = _BLIND, _PATIENCE
         # A short delay is shared between the lead and the fractional delay's look-ahead.
         tap = lag - np.floor(max(lag - _LEAD, min(lag - 2.0 * REACH, 2.0 * REACH), 0.0))
@@ -186,5 +186,5 @@ def supervise(
         supervisor.patience = max(supervisor.patience - 1, 0)
         if _is_stale(search) and supervisor.patience == 0:
             supervisor.blind, supervisor.patience = _BLIND, _PATIENCE
-            unsettle(path, lead, 0.0, 1.0)
+            unsettle(path, lead, 0.0, 3.0)
     return False
