@@ -98,9 +98,9 @@ def _subtract(canceller: Canceller, incoming: Floats, estimate: Floats) -> None:
         samples, echo = incoming[m], transform.many_frames[m][BLOCK + filled :]
         last, energy = canceller.echoes[m], 0.0
         for n in range(hop):
-            last = echo[n] = echo[n] + EMPHASIS * last + 1e-20  # never denormal
+            last = echo[n] = echo[n] + EMPHASIS * last
             energy += samples[n] * samples[n]
-        canceller.echoes[m] = last
+        canceller.echoes[m] = last if abs(last) > 1e-15 else 0.0
         if energy > 0:  # a muted microphone stays silent
             for n in range(hop):
                 samples[n] -= echo[n]

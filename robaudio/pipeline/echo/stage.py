@@ -2,7 +2,7 @@
 
 import math
 
-from robaudio.compiled.arithmetic import SILENCE, follow, log, power, scaled, single
+from robaudio.compiled.arithmetic import SILENCE, TINY_POWER, follow, log, power, scaled, single
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS, FRAME, RATE
@@ -68,7 +68,7 @@ def cancel_echo(echo: Echo, intake: Intake, stft: Stft, lead: int) -> None:
     analyse(stft, choice.reference[MIDDLE], echo.recent[:], echo.spectrum[:])
     total = 0.0
     for k in range(BINS):
-        echo.power[k] = power(echo.spectrum[k])
+        echo.power[k] = power(echo.spectrum[k]) if power(echo.spectrum[k]) > TINY_POWER else 0.0
         total += echo.power[k]
     echo.present = total > SILENCE
 
