@@ -3,6 +3,7 @@
 PortAudio sees `microphone`, which hears what is played to `microphone_feed`, and `loudspeaker`,
 which `loudspeaker_tap` records. Samples pass unchanged at the device's own format.
 TEST_SOUND_SERVER=pipewire in the environment moves the tests that name no server to PipeWire.
+There `microphone` is whatever source is the default, and `record` is 3 dB louder on stereo.
 """
 
 import contextlib

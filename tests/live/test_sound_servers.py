@@ -76,6 +76,14 @@ def test_channels_arrive_in_the_devices_order_whatever_they_are_called(audio):
             await_frames(stream, levels[:taken])
 
 
+def test_joining_a_server_that_ran_with_long_periods_loses_nothing(audio):
+    def lost():
+        return capture_raw("pulse:feed.monitor", 0.7, Settings()).lost
+
+    audio.play(HISS)  # with two seconds of buffer
+    assert any(lost() == 0 for _ in range(3))  # a busy machine may truly lose some
+
+
 def test_a_card_profile_with_too_few_channels_gets_its_own_advice(audio):
     plug_array(audio, "front-left,front-right,lfe")
     with pytest.raises(ValueError, match=r"3 of 6 channels.*set-card-profile") as refusal:

@@ -92,12 +92,21 @@ class ServerStream:
     def run(self, callback: Callback) -> None:
         """Until the device or the server is gone."""
         pulse, arrived = self._pulse, bytearray()
+        if self._is_input:
+            self._skip_first_delivery()
         while pulse.pa_stream_get_state(self._stream) == _STREAM_READY:
             if self._is_input:
                 self._read(callback, arrived)
             else:
                 self._write(callback)
             pulse.pa_mainloop_iterate(self._loop, 1, None)
+
+    def _skip_first_delivery(self) -> None:
+        """The server's former, longer period may follow it, which would pass for lost audio."""
+        pulse = self._pulse
+        while not pulse.pa_stream_readable_size(self._stream):  # an error is not 0 either
+            pulse.pa_mainloop_iterate(self._loop, 1, None)
+        self._read(lambda *_: None, bytearray())
 
     def _read(self, callback: Callback, arrived: bytearray) -> None:
         pulse, block, piece, size = self._pulse, self._block, c_void_p(), c_size_t()

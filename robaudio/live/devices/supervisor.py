@@ -62,7 +62,8 @@ class Supervisor:
     def __init__(self, kind: str, name: str | None, wait: float, buffer: float) -> None:
         self.kind, self.name, self._wait, self._buffer = kind, name, wait, buffer
         self.device_buffer = SharedBuffer()
-        self.pinned = kind == "input"  # never let a sound server put another device in its place
+        # Only the default output follows a sound server that puts another device in its place.
+        self.pinned = kind == "input" or name is not None
         self.device: Device | None = None  # once it has been found
         self.connected = False
         self.never_found: ValueError | None = None
@@ -105,7 +106,7 @@ class Supervisor:
         ]
         with contextlib.ExitStack() as stack:
             with _exclusive_scan():
-                known = self.device if self.name or self.pinned else None
+                known = self.device if self.pinned else None
                 worker = stack.enter_context(
                     Worker(self.kind, self.name, files, self.pinned, known)
                 )
