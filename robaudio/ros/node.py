@@ -27,11 +27,12 @@ from robaudio.ros.audio import LATCHED, AudioTopics, installed_audio_topics
 from robaudio.ros.packets import CaptureClock, Packets
 from robaudio.ros.parameters import declare_parameters
 from robaudio.ros.player import Player
-from robaudio.ros.reach import NOTICES, check_confined, confine
+from robaudio.ros.reach import ALONE, NOTICES, check_confined, confine
 
 _DEPTH = 10
 _REPORT_INTERVAL = 1.0  # s
 _REPEAT_AFTER = 5.0  # s between warnings about a topic that keeps getting bad messages
+_DISCOVERY_TIME = 3.0  # s, after which the machine's other nodes must have answered
 _log = logging.getLogger("robaudio")
 
 
@@ -149,10 +150,18 @@ def _start_ros(arguments: Sequence[str]) -> None:
         raise ValueError(f"check what follows --ros-args: {error}") from None
 
 
+def _warn_if_alone(node: Node) -> None:
+    def look() -> None:
+        timer.cancel()
+        if len(node.get_node_names()) < 2:
+            _log.warning(ALONE)
+
+    timer = node.create_timer(_DISCOVERY_TIME, look, clock=Clock())
+
+
 def run(arguments: Sequence[str], reach: str) -> None:
     """Be the node until KeyboardInterrupt. `reach` is "machine" or "network"."""
-    if reach != "network":
-        confine(rclpy.get_rmw_implementation_identifier())
+    warnings = [] if reach == "network" else confine(rclpy.get_rmw_implementation_identifier())
     with contextlib.ExitStack() as stack:
         _start_ros(arguments)
         stack.callback(rclpy.shutdown)
@@ -160,11 +169,14 @@ def run(arguments: Sequence[str], reach: str) -> None:
         stack.callback(node.destroy_node)
         if reach != "network":
             check_confined()
+            _warn_if_alone(node)
         frame_id, keywords = declare_parameters(node)
         handler, logger = _RosLog(node), node.get_logger()
         _log.addHandler(handler)
         stack.callback(_log.removeHandler, handler)
         (logger.warning if reach == "network" else logger.info)(NOTICES[reach])
+        for warning in warnings:
+            logger.warning(warning)
         logger.info("opening the microphone; the very first start compiles for up to 30 s")
 
         publishing = stack.enter_context(ThreadPoolExecutor(1))

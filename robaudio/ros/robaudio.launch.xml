@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- robaudio is a Python package, not an ament one: robaudio-ros must be on the PATH. -->
+<!-- Launched by its path in a checkout, this needs robaudio-ros on the PATH. -->
 <launch>
   <arg name="parameters" default="$(dirname)/robaudio.yaml" description="A parameter file"/>
   <arg name="namespace" default="hearing" description="Where the topics and services appear"/>

@@ -3,17 +3,37 @@
 import collections
 import contextlib
 import json
+import re
+import shlex
 import subprocess
 import sys
 import tempfile
 import threading
 from pathlib import Path
+from xml.etree import ElementTree
 
 import ros_wheels
 from virtual_audio import wait_until
 
 ROBOT, LAPTOP = "192.0.2.1", "192.0.2.2"
 _TIED = "setpriv", "--pdeathsig", "KILL"
+
+
+def launched(path, **given):
+    """A launch file's node, and the arguments that `ros2 launch` gives it. That is in no wheel."""
+    launch = ElementTree.parse(path).getroot()
+    values = {argument.get("name"): argument.get("default") for argument in launch.iter("arg")}
+    assert given.keys() <= values.keys()
+
+    def expand(text):
+        text = re.sub(r"\$\(var (\w+)\)", lambda match: (values | given)[match[1]], text)
+        return text.replace("$(dirname)", str(path.parent))
+
+    node, remap = launch.find("node"), launch.find("node/remap")
+    words = [*shlex.split(expand(node.get("args"))), "--ros-args"]
+    words += ["-r", f"__ns:=/{expand(node.get('namespace'))}"]
+    words += ["--params-file", expand(node.find("param").get("from"))]
+    return node, [*words, "-r", f"{remap.get('from')}:={expand(remap.get('to'))}"]
 
 
 class Program:
@@ -98,16 +118,17 @@ class Machine:
             [*self.enter, "ip", "-batch", "-"], input="\n".join(lines).encode(), check=True
         )
 
-    def _python(self, kind, arguments, audio_package, variables):
+    def run(self, *command, kind=Program, audio_package=None, **variables):
         variables = ros_wheels.variables(audio_package) | {"ROS_HOME": self._home} | variables
-        return kind([*self.enter, *_TIED, sys.executable, *map(str, arguments)], variables)
+        return kind([*self.enter, *_TIED, *map(str, command)], variables)
 
-    def node(self, *arguments, audio_package=None, **variables):
-        return self._python(Program, ["-m", "robaudio.ros", *arguments], audio_package, variables)
+    def node(self, *arguments, **variables):
+        return self.run(sys.executable, "-m", "robaudio.ros", *arguments, **variables)
 
     def probe(self, namespace="/", audio_package=None, **variables):
         script = Path(__file__).with_name("probe.py")
-        return self._python(Probe, [script, namespace], audio_package, variables)
+        command = sys.executable, script, namespace
+        return self.run(*command, kind=Probe, audio_package=audio_package, **variables)
 
 
 @contextlib.contextmanager

@@ -4,17 +4,15 @@ import contextlib
 import dataclasses
 import math
 import re
-import shlex
 import signal
 import time
 from pathlib import Path
 from types import SimpleNamespace
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import ros_wheels
-from machines import LAPTOP, ROBOT, robot_and_laptop
+from machines import LAPTOP, ROBOT, launched, robot_and_laptop
 from scipy import signal as dsp
 from virtual_audio import virtual_audio
 
@@ -33,23 +31,10 @@ OK, ERROR = [0], [2]
 
 
 def launch_command(**given):
-    """What the launch file has `ros2 launch` run. That tool is in no wheel."""
-    path = ROOT / "robaudio/ros/robaudio.launch.xml"
-    launch = ElementTree.parse(path).getroot()
-    values = {argument.get("name"): argument.get("default") for argument in launch.iter("arg")}
-    assert given.keys() <= values.keys()
-
-    def expand(text):
-        text = re.sub(r"\$\(var (\w+)\)", lambda match: (values | given)[match[1]], text)
-        return text.replace("$(dirname)", str(path.parent))
-
-    node, remap = launch.find("node"), launch.find("node/remap")
+    node, arguments = launched(ROOT / "robaudio/ros/robaudio.launch.xml", **given)
     script = f'{node.get("exec")} = "robaudio.ros.__main__:main"'
     assert script in (ROOT / "pyproject.toml").read_text()
-    words = [*shlex.split(expand(node.get("args"))), "--ros-args"]
-    words += ["-r", f"__ns:=/{expand(node.get('namespace'))}"]
-    words += ["--params-file", expand(node.find("param").get("from"))]
-    return [*words, "-r", f"{remap.get('from')}:={expand(remap.get('to'))}"]
+    return arguments
 
 
 def parameters(**values):

@@ -58,6 +58,16 @@ def test_a_middleware_that_cannot_be_confined_is_refused(monkeypatch):
         confine("rmw_zenoh_cpp")
 
 
+def test_a_discovery_server_is_refused_and_a_profile_warned_of(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"ROS_DISCOVERY_SERVER": "127.0.0.1:11811"})
+    with pytest.raises(ValueError, match=r"ROS_DISCOVERY_SERVER.*unset it.*--reach network"):
+        confine("rmw_fastrtps_cpp")
+    monkeypatch.setattr(os, "environ", {"FASTRTPS_DEFAULT_PROFILES_FILE": "wired.xml"})
+    (warning,) = confine("rmw_fastrtps_cpp")
+    assert "FASTRTPS_DEFAULT_PROFILES_FILE" in warning
+    assert "127.0.0.1" in warning
+
+
 def test_a_socket_that_is_open_to_the_network_is_noticed():
     with socket.socket(type=socket.SOCK_DGRAM) as local, socket.socket(type=local.type) as wide:
         local.bind(("127.0.0.1", 0))
