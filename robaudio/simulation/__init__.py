@@ -3,10 +3,12 @@
 Microphone positions are (x, y) in metres as in `geometry`; signals are (samples, microphones).
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft, signal
 
@@ -67,6 +69,14 @@ class Room:
         response = bass * np.exp(decay) + (noise - bass) * np.exp(decay / self.treble)
         return (response / np.linalg.norm(response[:, 0])).astype(np.float32)
 
+    def reach(self, azimuth: float) -> tuple[float, float]:
+        """How far from the array a source can stand at this azimuth, and how high above it."""
+        size, angle = np.array(self.size), np.radians(azimuth + self.heading)
+        centre, heading = size * self.place, np.array([np.sin(angle), np.cos(angle), 1])
+        room = np.where(heading > 0, size - centre, centre) - _WALL_GAP
+        across, along, up = np.maximum(room, 0.01) / (abs(heading) + 1e-9)
+        return float(min(across, along)), float(up)
+
     def _mirror_images(
         self, positions: Positions, distance: float, azimuth: float, height: float
     ) -> Doubles:
@@ -110,11 +120,16 @@ class Room:
 
 def diffuse(rng: np.random.Generator, positions: Positions, length: int) -> Floats:
     """White noise (length, microphones) of unit power that comes from all directions alike."""
-    coherence = coherence_matrices(fft.rfftfreq(length, 1 / RATE), positions)
-    mixing = np.linalg.cholesky(coherence + 1e-7 * np.eye(len(positions)))
+    mixing = _diffuse_mixing(tuple(map(tuple, positions)), length)
     independent = fft.rfft(rng.standard_normal((length, len(positions))), axis=0)
     spectrum = np.einsum("fij,fj->fi", mixing, independent)
     return fft.irfft(spectrum, length, axis=0).astype(np.float32)
+
+
+@functools.lru_cache(3)  # a room's responses all have one length
+def _diffuse_mixing(positions: Positions, length: int) -> Doubles:
+    coherence = coherence_matrices(fft.rfftfreq(length, 1 / RATE), positions)
+    return np.linalg.cholesky(coherence + 1e-7 * np.eye(len(positions)))
 
 
 def early_part(response: Floats) -> Floats:
@@ -124,10 +139,22 @@ def early_part(response: Floats) -> Floats:
 
 def play(source: NDArray[np.floating], response: Floats) -> Floats:
     """What the microphones hear of a source (samples): (samples, microphones)."""
-    if not len(source):
-        return np.zeros((0, response.shape[1]), np.float32)
-    heard = signal.oaconvolve(source.astype(np.float32)[None], response.T, axes=1)
-    return heard[:, : len(source)].T
+    return play_together([source], [response])
+
+
+def play_together(sources: Sequence[NDArray[np.floating]], responses: Sequence[Floats]) -> Floats:
+    """The sum of `play` over sources of one length, by overlap-save with one inverse transform."""
+    length, taps = len(sources[0]), max(map(len, responses))
+    if not length:
+        return np.zeros((0, responses[0].shape[1]), np.float32)
+    size = fft.next_fast_len(taps + min(length, max(3 * taps, 4096)), real=True)
+    step, total = size - taps, 0
+    for source, response in zip(sources, responses, strict=True):
+        padded = np.pad(source.astype(np.float32, copy=False), (taps, -length % step))
+        blocks = fft.rfft(sliding_window_view(padded, size)[::step])
+        total = total + fft.rfft(response.T, size)[:, None] * blocks
+    heard = fft.irfft(total, size)[:, :, taps:]
+    return heard.reshape(len(heard), -1)[:, :length].T
 
 
 @dataclass(frozen=True)

@@ -1,61 +1,71 @@
-"""Batches for truncated back-propagation: each row plays takes from start to end."""
+"""Batches for truncated back-propagation: each row plays examples from start to end."""
 
-from collections import deque
-from collections.abc import Callable, Sequence
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from robaudio.training.examples import Example
+from robaudio.training.examples import EXAMPLE_FRAMES, EXAMPLE_SHAPE, split
+from robaudio.training.simulators import Simulators
 from robaudio.training.sources import Rng
 
-ROWS, FRAMES = 16, 64
-_REUSE = 5  # simulating an example costs about as much as training on it once
-_POOL_EXAMPLES = 400  # about 2.5 GB
+_SHAPES = {"cpu": (64, 16), "cuda": (96, 256)}  # frames and rows
+_CPU_POOL_BYTES, _GPU_POOL_SHARE = 2.5e9, 0.6
+_GPU_ROW_BYTES = 40e6  # for a row's activations and gradients
+_LEAST_REUSE, _MOST_REUSE = 3, 30  # of an example: beyond them the simulators wait, or the learner
+_CARRIED_OVER = 0.15  # the share of examples that inherit a state, as after hours of listening
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The arrays of `Example`, as (FRAMES, rows, ...) float32."""
+    """The parts of examples, as (frames, rows, ...) float32."""
 
     inputs: Tensor
     spectra: Tensor
-    activity: Tensor
-    continues: Tensor  # (rows): 0 where an example begins, and the network's state must be cleared
-
-
-def cut(places: Sequence[tuple[Example, int]], device: torch.device) -> Batch:
-    """A batch from each row's example and first frame."""
-    inputs, spectra, activity = (
-        torch.from_numpy(np.stack([getattr(t, name)[at : at + FRAMES] for t, at in places], axis=1))
-        for name in ("inputs", "spectra", "activity")
-    )
-    continues = torch.tensor([at > 0 for _, at in places])
-    return Batch(*(each.to(device).float() for each in (inputs, spectra, activity, continues)))
+    labels: Tensor
+    continues: Tensor  # (rows): 0 where the network's state must be cleared
 
 
 class Replay:
-    """Draws takes from a pool that `simulate` keeps renewing."""
+    """Draws examples from a pool on the device, which the simulators keep renewing."""
 
-    def __init__(self, rng: Rng, simulate: Callable[[], Example], device: torch.device) -> None:
-        self._rng, self._simulate, self._device = rng, simulate, device
-        self._pool = deque((simulate() for _ in range(ROWS)), _POOL_EXAMPLES)
-        self._places = [(example, 0) for example in self._pool]
-        self._drawn = 0
+    def __init__(self, rng: Rng, simulators: Simulators, device: torch.device) -> None:
+        (frames, rows), room = _SHAPES[device.type], _CPU_POOL_BYTES
+        if device.type == "cuda":
+            free = torch.cuda.mem_get_info()[0]
+            rows, room = min(rows, int(0.3 * free / _GPU_ROW_BYTES) + 1), _GPU_POOL_SHARE * free
+        capacity = int(room / (2 * math.prod(EXAMPLE_SHAPE)))
+        self._rng, self._simulators, self._n_parts = rng, simulators, EXAMPLE_FRAMES // frames
+        self._pool = torch.empty((capacity, *EXAMPLE_SHAPE), dtype=torch.half, device=device)
+        self._parts = self._pool.view(-1, frames, EXAMPLE_SHAPE[1])
+        self._example, self._part = np.zeros(rows, int), np.arange(rows) % self._n_parts
+        self.made = self._drawn = 0
+        shapes = (part.shape for part in split(torch.empty(frames, rows, EXAMPLE_SHAPE[1])))
+        self._batch = Batch(*(torch.zeros(shape, device=device) for shape in (*shapes, rows)))
 
     def next_batch(self) -> Batch:
-        batch = cut(self._places, self._device)
-        self._places = [
-            (example, at + FRAMES) if at + 2 * FRAMES <= len(example) else (self._draw(), 0)
-            for example, at in self._places
-        ]
+        """Refills and returns the same batch."""
+        self._collect()
+        batch, rng, rows = self._batch, self._rng, len(self._part)
+        self._part = (self._part + 1) % self._n_parts
+        fresh = (self._part == 0) | (self._drawn == 0)
+        self._example[fresh] = rng.integers(min(self.made, len(self._pool)), size=fresh.sum())
+        self._drawn += int(fresh.sum())
+        batch.continues.copy_(torch.from_numpy(~fresh | (rng.random(rows) < _CARRIED_OVER)))
+        chosen = torch.from_numpy(self._example * self._n_parts + self._part)
+        parts = split(self._parts[chosen.to(self._pool.device)].transpose(0, 1))
+        for target, part in zip((batch.inputs, batch.spectra, batch.labels), parts, strict=True):
+            target.copy_(part)
         return batch
 
-    def _draw(self) -> Example:
-        self._drawn += 1
-        if self._drawn % (_REUSE if len(self._pool) > 6 * ROWS else 2) == 0:
-            self._pool.append(self._simulate())
-            return self._pool[-1]
-        return self._pool[self._rng.integers(len(self._pool))]
+    def _collect(self) -> None:
+        rows = len(self._part)
+        while self.made < rows + self._drawn / _LEAST_REUSE:
+            starved = self.made < rows / 2 + self._drawn / _MOST_REUSE
+            for example in self._simulators.finished(wait=starved):
+                self._pool[self.made % len(self._pool)].copy_(example)
+                self.made += 1
+            if not starved:
+                return

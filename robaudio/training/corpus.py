@@ -1,7 +1,8 @@
 """Folders of speech and noise, split into a part to train on and a part to validate on."""
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,19 +16,20 @@ from robaudio.files.folders import audio_in
 from robaudio.files.reading import read_audio
 
 MOST_HOURS = 40  # all audio is held in memory, at 230 MB an hour
+_FILES_AT_ONCE = 64
 _HELD_OUT_ONE_IN = 16
 _FEWEST_GROUPS = 16  # with fewer, the end of each recording is held out instead
 
 
 @dataclass
 class Pool:
-    """Recordings at 16 kHz and unit power: (samples), or (samples, 2) as an array heard them."""
+    """Recordings at 16 kHz and unit power: (samples), or (samples, microphones) as recorded."""
 
     recordings: list[Floats] = field(default_factory=list)
 
     def pick(self, rng: np.random.Generator, evenness: float = 0.2) -> Floats:
         """A random recording; evenness 0 favours by length, and 1 takes all alike."""
-        odds = np.array([len(each) for each in self.recordings]) ** (1 - evenness)
+        odds = np.fromiter(map(len, self.recordings), float) ** (1 - evenness)
         return self.recordings[rng.choice(len(odds), p=odds / odds.sum())]
 
 
@@ -51,30 +53,29 @@ def audio_files(places: Iterable[Path]) -> list[Path]:
 def load_corpora(
     speech: Sequence[Path],
     noise: Sequence[Path],
-    pair: Settings | None,
+    robot: Settings | None,
     on_file: Callable[[], None],
 ) -> tuple[Corpus, Corpus]:
     """The parts for training and for validation. No speaker or noise file is in both.
 
-    A speaker is the part of a file's name before the first dash, as in LibriSpeech. With `pair`,
-    noise keeps the two channels that those settings choose; otherwise only the first.
+    A speaker is the part of a file's name before the first dash, as in LibriSpeech. With `robot`,
+    noise keeps the channels that those settings choose; otherwise only the first.
     """
     speech_pools = _load(speech, lambda path: path.stem.split("-")[0], None, on_file)
-    noise_pools = _load(noise, lambda path: path.stem, pair, on_file)
+    noise_pools = _load(noise, lambda path: path.stem, robot, on_file)
     return Corpus(speech_pools[0], noise_pools[0]), Corpus(speech_pools[1], noise_pools[1])
 
 
 def _load(
     paths: Sequence[Path],
     group_of: Callable[[Path], str],
-    pair: Settings | None,
+    robot: Settings | None,
     on_file: Callable[[], None],
 ) -> tuple[Pool, Pool]:
     groups = sorted({group_of(path) for path in paths}, key=lambda g: zlib.crc32(g.encode()))
     held_out = set(groups[::_HELD_OUT_ONE_IN])
     training, validation, samples = Pool(), Pool(), 0
-    for path in paths:
-        audio = _read(path, pair)
+    for path, audio in zip(paths, _read_ahead(paths, robot), strict=True):
         on_file()
         samples += audio.size
         if samples > MOST_HOURS * 3600 * RATE:
@@ -93,8 +94,15 @@ def _load(
     return training, validation
 
 
-def _read(path: Path, pair: Settings | None) -> Floats:
+def _read_ahead(paths: Sequence[Path], robot: Settings | None) -> Iterator[Floats]:
+    """Decoding takes minutes on one core. A few files at a time, so that the limit bounds memory."""
+    with ThreadPoolExecutor() as threads:
+        for first in range(0, len(paths), _FILES_AT_ONCE):
+            yield from threads.map(lambda p: _read(p, robot), paths[first : first + _FILES_AT_ONCE])
+
+
+def _read(path: Path, robot: Settings | None) -> Floats:
     audio, rate = read_audio(path)
-    channels = pair.microphones(audio.shape[1]).channels if pair and audio.shape[1] > 1 else (0,)
-    chosen = audio[:, list(channels)] if len(channels) == 2 else audio[:, channels[0]]
+    channels = robot.microphones(audio.shape[1]).channels if robot and audio.shape[1] > 1 else (0,)
+    chosen = audio[:, list(channels)] if len(channels) > 1 else audio[:, channels[0]]
     return resample_array(chosen, rate, RATE)

@@ -9,23 +9,34 @@ from torch.nn import functional
 
 from robaudio.core.constants import FREQUENCIES
 from robaudio.pipeline.suppression.features import BINS_IN_CELL, CELL_OF_BIN, CELLS
-from robaudio.training.examples import BEAM, CANCELLED_NOISE, ICA_NOISE, NULL, TARGET
+from robaudio.training.examples import (
+    AIMED,
+    BEAM,
+    CANCELLED_NOISE,
+    ICA_NOISE,
+    LEARNT,
+    NULL,
+    TARGET,
+)
 
 _COMPRESSION = 0.3
 _LOST_SPEECH = 1.5  # its weight against left-over noise
+_LOST_ONSET = 6.0  # and how much more as a word begins: a plosive is all too like a knock
 _ERROR_FLOOR = 0.04  # error power that is good enough, beside speech of power 1
 _SEGMENT, _SEGMENT_STEP = 24, 8  # frames; STOI correlates envelopes over 384 ms
 _FALSE_START, _NEAR_SPEECH = 3.0, 16  # its weight, and frames
+_LATE_START = 2.0  # the weight of missing speech as a word begins
 _WEIGHTS = {"energy": 1.0, "compressed": 16.0, "envelope": 3.0, "activity": 0.6}
 
 
 def apply_filter(terms: Tensor, spectra: Tensor) -> Tensor:
     """As `suppression.network.apply_filter`; the result is (frames, batch, 2, CELLS)."""
-    gain, cancelled, projected, real, imaginary = terms[:, :, :, None].unbind(2)
+    gain, cancelled, projected, real, imaginary, aimed, learnt = terms[:, :, :, None].unbind(2)
     null = spectra[:, :, NULL]
     turned_null = torch.stack([-null[:, :, 1], null[:, :, 0]], dim=2)
     noise = cancelled * spectra[:, :, CANCELLED_NOISE] + projected * spectra[:, :, ICA_NOISE]
-    return gain.sigmoid() * (spectra[:, :, BEAM] - noise + real * null + imaginary * turned_null)
+    beam = spectra[:, :, BEAM] + aimed * spectra[:, :, AIMED] + learnt * spectra[:, :, LEARNT]
+    return gain.sigmoid() * (beam - noise + real * null + imaginary * turned_null)
 
 
 @functools.cache
@@ -56,16 +67,16 @@ def _envelope_error(output_power: Tensor, target_power: Tensor, activity: Tensor
     return ((1 - correlation) * (2 * present - 0.5).clamp(0, 1)).mean()
 
 
-def _activity_error(logits: Tensor, activity: Tensor) -> Tensor:
+def _activity_error(logits: Tensor, activity: Tensor, onset: Tensor) -> Tensor:
     """Cross-entropy, heavier away from any speech: there a mistake is a false start."""
     near = functional.max_pool1d(activity.T, 2 * _NEAR_SPEECH + 1, 1, _NEAR_SPEECH).T
-    weights = 1 + (_FALSE_START - 1) * (1 - near)
+    weights = 1 + (_FALSE_START - 1) * (1 - near) + (_LATE_START - 1) * onset * activity
     return functional.binary_cross_entropy_with_logits(logits, activity, weights)
 
 
-def losses(terms: Tensor, logits: Tensor, spectra: Tensor, activity: Tensor) -> dict[str, Tensor]:
-    """The `total` and its parts, for (frames, batch, ...) of the model's outputs and of takes."""
-    shares, _ = _tables(terms.device)
+def losses(terms: Tensor, logits: Tensor, spectra: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """The `total` and its parts, for (frames, batch, ...) of the model's outputs and of examples."""
+    (shares, _), (activity, onset) = _tables(terms.device), labels.unbind(2)
     output, target = apply_filter(terms, spectra), spectra[:, :, TARGET]
     output_power, target_power = _power(output) + 1e-7, _power(target) + 1e-7
     output_size, target_size = (
@@ -74,14 +85,15 @@ def losses(terms: Tensor, logits: Tensor, spectra: Tensor, activity: Tensor) -> 
     product = (output * target).sum(2)
     error_power = (output_power + target_power - 2 * product) @ shares
     excess = output_size - target_size
-    magnitude = excess.square() * torch.where(excess < 0, _LOST_SPEECH, 1.0)
+    lost = _LOST_SPEECH + _LOST_ONSET * onset[..., None]
+    magnitude = excess.square() * torch.where(excess < 0, lost, 1.0)
     cosine = product * (output_power * target_power).rsqrt()
     phase = 2 * output_size * target_size * (1 - cosine)
     parts = {
         "energy": (error_power.mean(0) + _ERROR_FLOOR).log().mean(),
         "compressed": (magnitude + 0.25 * phase).mean(),
         "envelope": _envelope_error(output_power, target_power, activity),
-        "activity": _activity_error(logits, activity),
+        "activity": _activity_error(logits, activity, onset),
     }
     total = torch.stack([_WEIGHTS[name] * part for name, part in parts.items()]).sum()
     return {"total": total, **parts}

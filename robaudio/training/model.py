@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from robaudio.compiled.structs import Floats
 from robaudio.pipeline.suppression.features import (
@@ -51,9 +52,10 @@ class Model(nn.Module):
     def constrain(self) -> None:
         """Call after each update: it keeps the weights of what is hidden at zero."""
         if not self.uses_ica:
-            self.encode.weight.view(WIDTH, -1, BAND_CELLS)[:, list(ICA_FEATURES)] = 0
-            self.output.weight.view(-1, BAND_CELLS, WIDTH)[_ICA_TERM] = 0
-            self.output.bias.view(-1, BAND_CELLS)[_ICA_TERM] = 0
+            for feature in ICA_FEATURES:
+                self.encode.weight.view(WIDTH, -1, BAND_CELLS)[:, feature].zero_()
+            self.output.weight.view(-1, BAND_CELLS, WIDTH)[_ICA_TERM].zero_()
+            self.output.bias.view(-1, BAND_CELLS)[_ICA_TERM].zero_()
 
     def initial_state(self, batch: int) -> State:
         zeros = self.encode_bias.new_zeros
@@ -64,7 +66,10 @@ class Model(nn.Module):
         CELLS) with its gain still a logit, the logit of speech (frames, batch), and the state."""
         frames, batch = inputs.shape[:2]
         encoded = (self.encode(inputs) + self.encode_bias).relu_()
-        mixed = self.mix(encoded.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).relu() + encoded
+        padded = functional.pad(encoded, (0, 0, 1, 1))
+        neighbours = torch.cat([padded[:, :, :-2], encoded, padded[:, :, 2:]], -1)
+        taps = self.mix.weight[:, :, 0].transpose(1, 2).flatten(1)  # as one matrix product
+        mixed = functional.linear(neighbours, taps, self.mix.bias).relu() + encoded
         gathered = self.gather(self.squeeze(mixed).flatten(2)).relu_()
         wide, wide_state = self.wide(gathered, state[0])
         mixed = mixed + self.widen(self.spread(wide).view(frames, batch, BANDS, NARROW))
@@ -103,3 +108,4 @@ class Model(nn.Module):
     def load(self, weights: Mapping[str, Floats]) -> None:
         for name, view in self._kernel_views().items():
             view.copy_(torch.from_numpy(weights[name]))
+        self.constrain()

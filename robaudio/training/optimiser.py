@@ -1,17 +1,16 @@
 """SOAP (Vyas et al. 2024): Adam in the eigenbasis of each matrix's gradient covariances.
 
-A network this small can afford the rotations, and needs far fewer steps with them.
+A network this small can afford the rotations, and needs far fewer steps with them. All state is
+in tensors that stay in place, so that `update` can be part of a CUDA graph.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 _MOMENTUM, _MEMORY = 0.95, 0.99
 _LARGEST_ROTATED = 256  # a longer side costs more to rotate than it saves
-_REFRESH_STEPS = 20
 
 
 def _rotate(matrix: Tensor, bases: dict[int, Tensor], back: bool = False) -> Tensor:
@@ -22,41 +21,67 @@ def _rotate(matrix: Tensor, bases: dict[int, Tensor], back: bool = False) -> Ten
     return matrix
 
 
-class Soap(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Tensor]) -> None:
-        super().__init__(parameters, {})
+class _Moments(nn.Module):
+    """Of one parameter's gradient, as a matrix. `square` is in the rotated axes."""
+
+    mean: Tensor
+    square: Tensor
+
+    def __init__(self, parameter: Tensor) -> None:
+        super().__init__()
+        zeros = torch.zeros_like(parameter).reshape(len(parameter), -1)
+        self.register_buffer("mean", zeros)
+        self.register_buffer("square", zeros.clone())
+        shape = zeros.shape
+        self._sides = [s for s in (0, 1) if min(shape) > 1 and shape[s] <= _LARGEST_ROTATED]
+        for side in self._sides:
+            identity = torch.eye(shape[side], device=zeros.device)
+            self.register_buffer(f"bases{side}", identity)
+            self.register_buffer(f"covariances{side}", 0 * identity)
+
+    def _by_side(self, name: str) -> dict[int, Tensor]:
+        return {side: self.get_buffer(f"{name}{side}") for side in self._sides}
+
+    def direction(self, gradient: Tensor, square_share: Tensor) -> Tensor:
+        bases = self._by_side("bases")
+        self.mean.lerp_(gradient, 1 - _MOMENTUM)
+        self.square.lerp_(_rotate(gradient, bases).square(), 1 - _MEMORY)
+        for side, covariance in self._by_side("covariances").items():
+            rows = gradient.T if side else gradient
+            covariance.lerp_(rows @ rows.T, 1 - _MEMORY)
+        size = (self.square / square_share).sqrt() + 1e-9
+        return _rotate(_rotate(self.mean, bases) / size, bases, back=True)
+
+    def refresh(self) -> None:
+        covariances = self._by_side("covariances")
+        for side, basis in self._by_side("bases").items():
+            new = torch.linalg.eigh(covariances[side].double())[1].float()
+            # Carry the second moments over to the new axes.
+            self.square.copy_(_rotate(self.square, {side: (basis.T @ new).square()}))
+            basis.copy_(new)
+
+
+class Soap(nn.Module):
+    count: Tensor
+
+    def __init__(self, parameters: Iterable[Tensor], weight_decay: float = 0.0) -> None:
+        super().__init__()
+        self._optimised, self._weight_decay = list(parameters), weight_decay
+        self.moments = nn.ModuleList(map(_Moments, self._optimised))
+        self.register_buffer("count", self._optimised[0].new_zeros(()))
 
     @torch.no_grad()
-    def update(self, learning_rate: float) -> None:
-        for parameter in self.param_groups[0]["params"]:
-            gradient = parameter.grad.reshape(len(parameter), -1)
-            direction = _direction(self.state[parameter], gradient)
-            parameter -= learning_rate * direction.view(parameter.shape)
+    def update(self, gradients: Sequence[Tensor], rate: Tensor | float) -> None:
+        self.count += 1
+        step_size, square_share = rate / (1 - _MOMENTUM**self.count), 1 - _MEMORY**self.count
+        kept = 1 - rate * self._weight_decay
+        each = zip(self._optimised, gradients, self.moments, strict=True)
+        for parameter, gradient, moments in each:
+            direction = moments.direction(gradient.reshape(len(parameter), -1), square_share)
+            parameter.mul_(kept).sub_(step_size * direction.reshape(parameter.shape))
 
-
-def _direction(state: dict[str, Any], gradient: Tensor) -> Tensor:
-    if not state:
-        sides = [
-            s for s in (0, 1) if min(gradient.shape) > 1 and gradient.shape[s] <= _LARGEST_ROTATED
-        ]
-        state.update(count=0, mean=0 * gradient, square=0 * gradient, bases={})
-        state["covariances"] = {
-            side: gradient.new_zeros(2 * [gradient.shape[side]]) for side in sides
-        }
-    count = state["count"] = state["count"] + 1
-    bases = state["bases"]
-    state["mean"].lerp_(gradient, 1 - _MOMENTUM)
-    state["square"].lerp_(_rotate(gradient, bases).square(), 1 - _MEMORY)
-    size = (state["square"] / (1 - _MEMORY**count)).sqrt() + 1e-9
-    direction = _rotate(_rotate(state["mean"], bases) / size, bases, back=True)
-
-    for side, covariance in state["covariances"].items():
-        rows = gradient.T if side else gradient
-        covariance.lerp_(rows @ rows.T, 1 - _MEMORY)
-        if count % _REFRESH_STEPS == 1:
-            old = bases.get(side, torch.eye(len(rows), device=rows.device))
-            bases[side] = torch.linalg.eigh(covariance.double())[1].float()
-            # Carry the second moments over to the new axes.
-            overlap = (old.T @ bases[side]).square()
-            state["square"] = _rotate(state["square"], {side: overlap})
-    return direction / (1 - _MOMENTUM**count)
+    @torch.no_grad()
+    def refresh(self) -> None:
+        """Find the eigenbases anew. It is slow, and needed only every few dozen updates."""
+        for moments in self.moments:
+            moments.refresh()

@@ -1,218 +1,192 @@
-"""Random arrays, rooms, talkers and noises: what users will bring, as training material."""
+"""Random scenes: who speaks where, in what noise, and where talker slots listen."""
 
-import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage, signal
 
 from robaudio.compiled.structs import Floats
 from robaudio.core.constants import HOP, RATE
-from robaudio.simulation import Room, early_part, looped, pair, play
-from robaudio.training import sources
+from robaudio.simulation.loudspeaker import random_loudspeaker
+from robaudio.training import sources, speaking
 from robaudio.training.corpus import Corpus
-from robaudio.training.sources import Rng, decibels, log_uniform, unit
+from robaudio.training.noises import Noises
+from robaudio.training.setups import break_microphone
+from robaudio.training.sources import decibels, log_uniform
+from robaudio.training.speaking import Spans
+from robaudio.training.stage import WALK, WARM_UP, Place, Stage, Talker
 
-_WARM_UP = RATE // 2  # so that noise is already sounding when a scene begins
+KINDS = {"one": 0.43, "several": 0.26, "commands": 0.09, "echo": 0.15, "nobody": 0.07}
+MOST_AIMS = 2
+ECHO_SEARCH = 50  # frames in which the robot's voice passes, and nothing tells it from a person's
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What stays the same for one run of the front end."""
+class Aim:
+    """A talker slot that opens at frame `start`, and should keep `talker` alone, or nothing."""
 
-    spacing: float
-    microphones: int
-    low_latency: bool
-    own_noise: bool  # the corpus's noise is this robot's own, and is used as recorded
+    start: int
+    azimuths: Floats  # (frames)
+    talker: Talker | None
 
 
 @dataclass(frozen=True)
 class TrainingScene:
-    """Speech has unit power while it lasts."""
+    """The loudest talker has unit power while they speak."""
 
-    mixture: Floats  # (samples, 2)
-    target: Floats
-    reference: Floats  # what the robot's loudspeaker plays
-    direction: float | None
-
-
-def random_setup(rng: Rng, own_spacing: float | None) -> Setup:
-    """When tuning to one robot, half of the runs use its spacing and noise."""
-    spacing = 0.0215 if rng.random() < 0.4 else log_uniform(rng, 0.015, 0.085)
-    own_noise = own_spacing is not None and rng.random() < 0.5
-    microphones = 1 if rng.random() < 0.05 else 2
-    spacing = own_spacing if own_spacing and own_noise else spacing
-    return Setup(spacing, microphones, rng.random() < 0.1, own_noise)
+    mixture: Floats  # (samples, microphones)
+    talkers: list[Talker]
+    reference: Floats  # what the robot's loudspeaker plays; empty if there is none
+    aims: list[Aim]
 
 
-def random_room(rng: Rng) -> Room:
-    rt60 = rng.uniform(0.15, 0.7) if rng.random() < 0.68 else rng.uniform(0.7, 1.2)
-    side = (2.5 + 10.5 * rt60) * log_uniform(rng, 0.65, 1.4)
-    if rng.random() < 0.07:  # a bare room, where reverberation drowns the direct sound
-        rt60, side = rng.uniform(0.7, 1.5), rng.uniform(5, 9)
-    size = side, side * rng.uniform(0.65, 1), max(2.4, side * rng.uniform(0.3, 0.45))
-    place = rng.uniform(0.2, 0.8), rng.uniform(0.2, 0.8), rng.uniform(0.4, 1.6) / size[2]
-    treble = 1.0 if rng.random() < 0.4 else rng.uniform(0.5, 1)
-    return Room(size, rt60, place, rng.uniform(0, 360), rng.uniform(0.06, 0.1 + 0.2 * rt60), treble)
+def random_scene(stage: Stage, corpus: Corpus, frames: int, kind: str | None = None) -> TrainingScene:
+    """Of `frames` hops, after ECHO_SEARCH more if the robot talks."""
+    kind = kind or str(stage.rng.choice(list(KINDS), p=list(KINDS.values())))
+    return _Director(stage, corpus, frames + ECHO_SEARCH * (kind == "echo")).scene(kind)
 
 
-class _Stage:
-    """One room with one array in it."""
+class _Director:
+    def __init__(self, stage: Stage, corpus: Corpus, frames: int) -> None:
+        self._stage, self._rng, self._corpus = stage, stage.rng, corpus
+        self._frames, self._length, self._seconds = frames, frames * HOP, frames * HOP / RATE
+        self._noises = Noises(stage, corpus, self._length)
 
-    def __init__(self, rng: Rng, corpus: Corpus, setup: Setup, length: int) -> None:
-        self.rng, self.corpus, self.setup, self.length = rng, corpus, setup, length
-        self.room, self.positions = random_room(rng), pair(setup.spacing)
+    def scene(self, kind: str) -> TrainingScene:
+        rng, setup = self._rng, self._stage.setup
+        talkers = self._cast(kind)
+        mixture, reference = self._noise(kind, talkers), np.zeros(0, np.float32)
+        for talker in talkers:
+            mixture += talker.heard
+        if kind == "echo":
+            echo, reference = self._echo()
+            mixture += echo
+        if rng.random() < 0.05:
+            mixture, talkers = self._narrow_band(mixture, talkers)
+        if setup.skew:
+            mixture[:, 1] = np.roll(mixture[:, 1], setup.skew)
+        n_microphones = len(setup.positions)
+        broken = n_microphones > 1 and rng.random() < (0.02 if n_microphones == 2 else 0.07)
+        if broken:
+            break_microphone(rng, mixture)
+        aimed = setup.can_aim and not (broken and n_microphones < 4)
+        return TrainingScene(mixture, talkers, reference, self._aims(talkers) if aimed else [])
 
-    def azimuth(self) -> float:
-        return self.rng.uniform(-1, 1) * self.rng.choice([15, 65, 180], p=[0.15, 0.55, 0.3])
+    def _cast(self, kind: str) -> list[Talker]:
+        rng, stage, seconds = self._rng, self._stage, self._seconds
+        if kind == "nobody" or (kind == "echo" and rng.random() < 0.28):
+            return []
+        if kind == "several":
+            return self._several()
+        brief = kind == "commands" or (kind == "echo" and rng.random() < 0.6)
+        spans = speaking.commands(rng, seconds) if brief else speaking.sentences(rng, seconds)
+        places, moves = [stage.place(self._distance(kind == "echo"))], rng.random()
+        if moves < 0.08:
+            places = stage.walk(places[0])
+        elif moves < 0.2:
+            places += [stage.place(places[0].distance) for _ in range(rng.integers(1, 3))]
+        return [self._talker(spans, places)]
 
-    def elsewhere(self, azimuth: float, least_gap: float) -> float:
-        """An azimuth that the pair can tell from this one; the gap is in its sine."""
-        while True:
-            other = self.rng.uniform(-180, 180) if self.rng.random() < 0.5 else self.azimuth()
-            if abs(np.sin(np.radians(other)) - np.sin(np.radians(azimuth))) >= least_gap:
-                return other
+    def _distance(self, near: bool = False) -> float:
+        rng = self._rng
+        return log_uniform(rng, 0.3, 2.2) if near or rng.random() < 0.58 else rng.uniform(1.3, 4.7)
 
-    def response(self, distance: float, azimuth: float) -> Floats:
-        height = distance * self.rng.uniform(-0.1, 0.3)
-        return self.room.response(self.rng, self.positions, distance, azimuth, height)
+    def _talker(self, spans: Spans, places: list[Place], level: float = 1.0) -> Talker:
+        spoken = speaking.speak(self._rng, self._corpus.speech, spans, self._length)
+        return self._stage.talker(spoken, places, level)
 
-    def talker(self, azimuth: float, moves: bool, stray: bool = False) -> tuple[Floats, Floats]:
-        """What the pair hears of a talker, and the target. Walking is a series of small jumps."""
-        rng = self.rng
-        dry = sources.voice(rng, self.corpus.speech, self.length)
-        distance = log_uniform(rng, 0.4, 1.8) if rng.random() < 0.9 else rng.uniform(1.5, 3)
-        walks = rng.random() < 0.4
-        n_places = (6 if walks else 2) if moves else 1
-        cuts = np.linspace(0, self.length, n_places + 1).astype(int)
-        if n_places == 2 and rng.random() < 0.5:  # somebody else takes over
-            other = sources.voice(rng, self.corpus.speech, self.length - cuts[1])
-            dry[cuts[1] :] = other * decibels(rng, -6, 6)
-        spoken = sources.with_pauses(rng, dry, stray)
-        heard, stride = np.zeros((self.length, 3), np.float32), rng.uniform(-15, 15)
-        for start, stop in itertools.pairwise(cuts):
-            response = self.response(distance, azimuth)
-            response /= np.linalg.norm(response[:, 0])
-            early = early_part(response)
-            paths = np.hstack([response, np.pad(early, ((0, len(response) - len(early)), (0, 0)))])
-            part = play(np.pad(spoken[start:stop], (0, min(len(paths), self.length - stop))), paths)
-            heard[start : start + len(part)] += part
-            azimuth = azimuth + stride if walks else self.azimuth()
-        heard *= np.sqrt(np.mean(spoken**2) / (np.mean(heard[:, 0] ** 2) + 1e-12))
-        return heard[:, :2], heard[:, 2]
+    def _several(self) -> list[Talker]:
+        rng, seconds, style = self._rng, self._seconds, self._rng.random()
+        n = 2 if rng.random() < 0.8 else 3
+        if style < 0.2:
+            script = speaking.turns(rng, seconds, n)
+        elif style < 0.48:  # beside a television
+            other = speaking.commands if rng.random() < 0.6 else speaking.latecomer
+            script = [speaking.without_end(seconds), *(other(rng, seconds) for _ in range(n - 1))]
+        elif style < 0.58:
+            script = [speaking.without_end(seconds)] * n
+        else:
+            script = [speaking.sentences(rng, seconds) for _ in range(n)]
+        levels = np.array([decibels(rng, rng.choice([-4, -13]), 0) for _ in script])
+        places: list[Place] = []
+        for _ in script:
+            distance = rng.uniform(0.6, 2.5) if rng.random() < 0.6 else self._distance()
+            places.append(self._stage.place(distance, places if rng.random() < 0.94 else []))
+        cast = zip(script, places, levels / levels.max(), strict=True)
+        return [self._talker(spans, [place], float(level)) for spans, place, level in cast]
 
-    def far(self, sounds: list[Floats]) -> Floats:
-        paths = (self.room.tail(self.rng, self.positions) for _ in sounds)
-        return unit(sum(map(play, sounds, paths))[_WARM_UP:])  # type: ignore[index]
+    def _noise(self, kind: str, talkers: list[Talker]) -> Floats:
+        rng, places = self._rng, [talker.places[0] for talker in talkers]
+        far = any(place.distance > 2.2 for place in places)
+        quiet_share = {"one": 0.3 if far else 0.13, "several": 0.6, "commands": 0.65}.get(kind, 0.5)
+        quiet, hiss = rng.random() < quiet_share, decibels(rng, -60, -32)
+        if quiet:
+            # A studio, or a simulator: up to 100 dB under the speech.
+            studio = rng.random() < (0.5 if kind == "commands" else 0.2)
+            hush = decibels(rng, -60, -10) if studio else 1.0
+            level, hiss = hush * decibels(rng, -42, -14), hush * hiss
+        else:
+            gentle = far or kind in ("several", "commands")
+            level = decibels(rng, *((-16, -1) if gentle else (-12, 4)))
+            hiss = hiss if rng.random() < 0.9 else decibels(rng, -32, -14)
+        noise = self._noises.background(places, not talkers and rng.random() < 0.6) * level
+        if rng.random() < {"nobody": 0.75, "echo": 0.35, "commands": 0.25}.get(kind, 0.09):
+            noise += self._noises.events() * decibels(rng, -15, 5)
+        white = self._stage.at_each_microphone(lambda: rng.random(self._length, np.float32) - 0.5)
+        return noise + white * (hiss * math.sqrt(12))
 
-    def near(self, sound: Floats, distance: float, azimuth: float) -> Floats:
-        return unit(play(sound, self.response(distance, azimuth))[_WARM_UP:])
-
-    def ambience(self) -> Floats:
-        rng, length, kind = self.rng, self.length + _WARM_UP, self.rng.random()
-        if kind < 0.27:
-            talkers = int(rng.integers(2, 5))
-            crowd = [sources.unit(self._murmur(talkers, length)) for _ in range(3)]
-            return self.far(crowd)
-        if kind < 0.42:
-            sound = sources.steady_noise(rng, length)
-            sound *= np.exp(rng.choice([0, 0.3]) * sources.wander(rng, length, rng.uniform(0.2, 3)))
-            return self.far([looped(rng, sound, length) for _ in range(3)])
-        if kind < 0.46:
-            return self.far([sources.music(rng, self.corpus.speech, length)])
-        return self.far(sources.recorded_noise(rng, self.corpus.noise, length, 3))
-
-    def _murmur(self, talkers: int, length: int) -> Floats:
-        rng, speech = self.rng, self.corpus.speech
-        voices = sum(looped(rng, speech.pick(rng), length) for _ in range(talkers))
-        return sources.recolour(rng, np.asarray(voices), 100, 0.15)
-
-    def noise(self, azimuth: float, lures: bool) -> Floats:
-        """At unit power, apart from any knocks. What `lures` is near, and may pass for a talker."""
-        rng, length = self.rng, self.length + _WARM_UP
-        kind = rng.uniform(0, 0.42 if lures else 1)
-        noise = self.ambience()
-        if self.setup.own_noise:
-            return unit(self._own_noise() + noise * decibels(rng, -45, -8))
-        if kind < 0.31:  # an appliance or a loudspeaker
-            if kind < 0.09:
-                sound = sources.music(rng, self.corpus.speech, length)
-            else:
-                (sound,) = sources.recorded_noise(rng, self.corpus.noise, length)
-            place = self.elsewhere(azimuth, rng.choice([0, 0.5], p=[0.15, 0.85]))
-            point = self.near(sound, rng.uniform(0.5, 2.5), place)
-            noise = point + noise * decibels(rng, -25, -3)
-        elif kind < 0.40:  # the robot's own
-            distance = log_uniform(rng, 0.08, 1.5)
-            point = self.near(sources.machine(rng, length), distance, self.azimuth())
-            noise = point + noise * decibels(rng, -35, 3)
-        elif kind < 0.49:
-            noise += self.ambience() * decibels(rng, -10, 0)
-        if rng.random() < 0.04:  # mains hum, the same on both channels
-            phase = 2 * np.pi * rng.choice([50, 60]) * np.arange(self.length) / RATE
-            noise += unit(np.tanh(rng.uniform(1, 9) * np.sin(phase)))[:, None] * rng.random()
-        noise = unit(noise)
-        if rng.random() < 0.1:
-            knocks = self.near(sources.knocks(rng, length), rng.uniform(0.1, 2), self.azimuth())
-            noise += knocks * decibels(rng, -10, 3)
-        return noise
-
-    def _own_noise(self) -> Floats:
-        rng, recording = self.rng, self.corpus.noise.pick(self.rng)
-        if recording.ndim == 2:
-            # Two stretches at once, so that a short recording cannot be learnt by heart.
-            first, second = (looped(rng, recording, self.length) for _ in range(2))
-            return unit(first + rng.choice([0, rng.uniform(-1, 1)]) * second)
-        sound = looped(rng, recording, self.length + _WARM_UP)
-        return self.near(sound, rng.uniform(0.08, 0.5), self.azimuth())
-
-    def echo(self) -> tuple[Floats, Floats]:
+    def _echo(self) -> tuple[Floats, Floats]:
         """The robot's voice at the microphones, and its reference. It talks from the start."""
-        rng = self.rng
-        spoken = sources.with_pauses(rng, sources.voice(rng, self.corpus.speech, self.length))
-        reference = np.roll(spoken, -np.argmax(spoken != 0))
-        limit = np.abs(reference).max() * rng.uniform(0.2, 1) + 1e-9
-        lopsided = 1.0 if rng.random() < 0.6 else rng.uniform(1, 2)  # beyond the canceller's model
-        played = np.pad(reference.clip(-limit * lopsided, limit), (int(rng.integers(RATE // 4)), 0))
-        heard = play(played[: self.length], self.response(rng.uniform(0.1, 0.5), self.azimuth()))
-        return unit(heard) * decibels(rng, 6, 24), reference
+        rng, length = self._rng, self._length
+        spans = speaking.sentences(rng, self._seconds)
+        spans = [(start - spans[0][0], seconds) for start, seconds in spans]
+        reference = speaking.speak(rng, self._corpus.speech, spans, length)
+        if rng.random() < 0.1:  # it plays music, or a chime, as well
+            (sound,) = sources.recorded_noise(rng, self._corpus.noise, length)
+            reference += sound * decibels(rng, -20, 0)
+        delay = int(rng.integers(RATE // 4))
+        played = np.pad(random_loudspeaker(rng, reference), (WARM_UP + delay, 0))[: WARM_UP + length]
+        heard = self._stage.near(played, self._stage.place(log_uniform(rng, 0.06, 0.6)))
+        return heard * decibels(rng, 0, 25), reference
 
+    def _narrow_band(self, mixture: Floats, talkers: list[Talker]) -> tuple[Floats, list[Talker]]:
+        sos = signal.cheby1(8, 0.5, self._rng.uniform(3400, 7000), fs=RATE, output="sos")
 
-def random_scene(rng: Rng, corpus: Corpus, setup: Setup, unspoken: float) -> TrainingScene:
-    """`unspoken` is the chance that nobody speaks."""
-    length = HOP * round(rng.uniform(8, 15) * RATE / HOP)
-    stage, kind = _Stage(rng, corpus, setup, length), rng.random()
-    steered, echoes = kind < 0.12 and setup.microphones == 2, kind > 0.75
-    azimuth = stage.azimuth()
-    moves, stray = not steered and rng.random() < 0.25, rng.random() < (0.6 if echoes else 0.12)
-    mixture, target = stage.talker(azimuth, moves, stray)
-    if not steered and rng.random() < 0.03:  # with no direction given, both voices are wanted
-        other, others_target = stage.talker(stage.azimuth(), moves=False)
-        mixture, target = 0.7 * (mixture + other), 0.7 * (target + others_target)
-    silent = rng.random() < max(unspoken, 0.25 * echoes)
-    if silent:
-        mixture, target = 0 * mixture, 0 * target
+        def narrow(sound: Floats) -> Floats:
+            return signal.sosfilt(sos, sound, axis=0).astype(np.float32)
 
-    rival = steered and rng.random() < 0.8
-    if rival:
-        other, _ = stage.talker(stage.elsewhere(azimuth, 0.45), moves=False)
-        mixture = mixture + other * decibels(rng, -5, 3)
-    quiet = rng.random() < (0.7 if rival else 0.5 if echoes else 0.15)
-    noise = stage.noise(azimuth, lures=silent and rng.random() < 0.7)
-    mixture = mixture + noise * decibels(rng, *((-40, -12) if quiet else (-12, 5)))
-    reference = np.zeros(length, np.float32)
-    if echoes:
-        echo, reference = stage.echo()
-        mixture += echo
-    mixture += rng.standard_normal(mixture.shape, np.float32) * decibels(rng, -55, -32)
-    direction = azimuth + rng.normal(0, 3) if steered else None
-    return TrainingScene(mixture, target, reference, direction)
+        return narrow(mixture), [replace(each, early=narrow(each.early)) for each in talkers]
 
+    def _aims(self, talkers: list[Talker]) -> list[Aim]:
+        """At those whom the array can tell from the rest, and at places where nobody is."""
+        rng, stage, aims = self._rng, self._stage, []
+        places = [place for talker in talkers for place in talker.places]
+        if rng.random() < (0.2 if talkers else 0.55):
+            machines = self._noises.places if rng.random() < 0.6 else []
+            for place in [*machines, stage.place(1.0, places)]:
+                if all(stage.gap(place, other) >= 1 for other in places):
+                    aims.append(self._aim([place], None, talkers))
+                    break
+        for index in rng.permutation(len(talkers)):
+            talker, rivals = talkers[index], talkers[:index] + talkers[index + 1 :]
+            apart = all(stage.gap(talker.places[0], rival.places[0]) >= 1 for rival in rivals)
+            if apart and (rivals or (len(talker.places) in (1, WALK) and rng.random() < 0.17)):
+                aims.append(self._aim(talker.places, talker, [talker]))
+        return aims[:MOST_AIMS]
 
-def mismatch_filter(rng: Rng) -> tuple[np.ndarray, np.ndarray]:
-    """(b, a) of the second microphone against the first: gain, bass roll-off and a tiny delay."""
-    severity = rng.choice([0, 0.3, 1], p=[0.4, 0.3, 0.3])
-    corners = rng.uniform(30, 100) * (1 + severity * rng.uniform(-0.2, 0.2, 2))
-    zero, pole = np.exp(-2 * np.pi * corners / RATE)
-    lag = severity * rng.uniform(-0.08, 0.08)  # samples
-    return decibels(rng, -3, 3) * signal.convolve([1, -zero], [1 - lag, lag]), np.array([1, -pole])
+    def _aim(self, places: list[Place], talker: Talker | None, causes: list[Talker]) -> Aim:
+        """The user steers from the start; the tracker opens a slot when it hears one of `causes`."""
+        rng, kind, latest = self._rng, self._rng.random(), self._frames * 2 // 3
+        start = 0 if kind < 0.22 else int(rng.integers(latest // 2))
+        if kind > 0.5 and causes:
+            start = min(int(np.argmax(np.abs(causes[0].early) > 0.05)) // HOP, latest)
+            start += int(rng.integers(2, 30))
+        azimuths = np.array([place.azimuth for place in places])
+        if self._stage.setup.depth <= 0.005:  # to a line, someone above it seems nearer broadside
+            sides, trust = np.array([place.side for place in places]), rng.choice([0, 0, 0, 0.5])
+            azimuths = np.degrees(np.arcsin(sides + trust * (np.sin(np.radians(azimuths)) - sides)))
+        path = azimuths[np.arange(self._frames) * len(places) // self._frames]
+        waver = sources.wander(rng, self._length, rng.uniform(0.3, 3))[::HOP]
+        error = rng.normal(0, 3) + rng.choice([0, 1, 2.5]) * waver
+        return Aim(start, (ndimage.uniform_filter1d(path, 15) + error).astype(np.float32), talker)

@@ -5,12 +5,12 @@ from scipy import ndimage, signal
 
 from robaudio.compiled.structs import Floats
 from robaudio.core.constants import RATE
-from robaudio.dsp.resampling import resample_array
 from robaudio.simulation import looped
 from robaudio.training.corpus import Pool
 
 Rng = np.random.Generator
 
+_SPEED_STEPS = 64  # speeds are multiples of its inverse, so that resampling is quick
 _CYCLE = 2048  # samples in one period of a tone's waveform
 _MAJOR_SCALE = np.array([-5, -3, -1, 0, 2, 4, 5, 7, 9])  # semitones from the key note
 
@@ -21,13 +21,13 @@ def log_uniform(rng: Rng, low: float, high: float) -> float:
 
 def decibels(rng: Rng, low: float, high: float) -> float:
     """An amplitude factor, uniform in dB."""
-    return 10 ** (rng.uniform(low, high) / 20)
+    return float(10 ** (rng.uniform(low, high) / 20))
 
 
 def unit(sound: np.ndarray) -> Floats:
     """Scaled to unit power; for (samples, microphones), at the first microphone."""
     first = sound if sound.ndim == 1 else sound[:, 0]
-    return (sound / (first.std() + 1e-12)).astype(np.float32, copy=False)
+    return (sound / float(first.std() + 1e-12)).astype(np.float32, copy=False)
 
 
 def wander(rng: Rng, length: int, seconds: float) -> Floats:
@@ -40,15 +40,16 @@ def wander(rng: Rng, length: int, seconds: float) -> Floats:
 def recolour(rng: Rng, sound: Floats, corner: float, strength: float) -> Floats:
     """A high-pass at about `corner` Hz, and a random second-order tone control."""
     high_pass = signal.butter(rng.choice([2, 4]), corner, "highpass", fs=RATE, output="sos")
-    tone = [1, *rng.uniform(-strength, strength, 2), 1, *rng.uniform(-strength, strength, 2)]
-    return unit(signal.sosfilt(np.vstack([high_pass, tone]), sound))
+    control = [1, *rng.uniform(-strength, strength, 2), 1, *rng.uniform(-strength, strength, 2)]
+    return unit(signal.sosfilt(np.vstack([high_pass, control]), sound))
 
 
 def stretch(rng: Rng, recording: Floats, length: int, speed: float) -> Floats:
     """A random stretch of a recording's first channel, played at `speed`."""
     mono = recording if recording.ndim == 1 else recording[:, 0]
-    rate = round(RATE * speed)
-    return resample_array(looped(rng, mono, length * rate // RATE + 2), rate, RATE)[:length]
+    steps = round(_SPEED_STEPS * speed)
+    sound = looped(rng, mono, length * steps // _SPEED_STEPS + 2)
+    return signal.resample_poly(sound, _SPEED_STEPS, steps)[:length]
 
 
 def voice(rng: Rng, speech: Pool, length: int) -> Floats:
@@ -57,19 +58,6 @@ def voice(rng: Rng, speech: Pool, length: int) -> Floats:
     sound = stretch(rng, speech.pick(rng), length, speed)
     corner = rng.uniform(30, 70) if rng.random() < 0.4 else rng.uniform(70, 120)
     return recolour(rng, sound, corner, rng.choice([0.1, 0.35]))
-
-
-def with_pauses(rng: Rng, sound: Floats, stray: bool = False) -> Floats:
-    """Silence before, after and perhaps between: whole sentences, or `stray` words."""
-    gate = np.zeros(len(sound), np.float32)
-    start = 0 if rng.random() < 0.25 else round(rng.uniform(0.2, 3.0 if stray else 1.8) * RATE)
-    while start < len(sound):
-        spoken = round((rng.uniform(0.4, 1.5) if stray else rng.uniform(3, 16)) * RATE)
-        gate[start : start + spoken] = signal.windows.tukey(spoken, 1000 / spoken)[
-            : len(gate) - start
-        ]
-        start += spoken + round(rng.uniform(0.4, 4.0 if stray else 2.0) * RATE)
-    return sound * gate
 
 
 def recorded_noise(rng: Rng, noise: Pool, length: int, count: int = 1) -> list[Floats]:
@@ -92,9 +80,9 @@ def steady_noise(rng: Rng, length: int) -> Floats:
     return unit(signal.oaconvolve(white, taps.astype(np.float32), "valid"))
 
 
-def _tone(rng: Rng, pitches: Floats, roughness: float, slope: float) -> Floats:
+def tone(rng: Rng, pitches: Floats, roughness: float, slope: float, most: int = 999) -> Floats:
     """Harmonics of a pitch in Hz that fall by `slope`, each weakened by up to `roughness` dB."""
-    harmonics = np.arange(1, max(int(7800 / pitches.max()), 1) + 1)
+    harmonics = np.arange(1, np.clip(int(7800 / pitches.max()), 1, most) + 1)
     sizes = 10 ** (rng.uniform(-roughness, 0, len(harmonics)) / 20) * harmonics**-slope
     cycle = np.fft.irfft([0, *(sizes * np.exp(7j * rng.random(len(harmonics))))], _CYCLE)
     phase = np.cumsum(pitches, dtype=float) / RATE % 1
@@ -107,7 +95,7 @@ def machine(rng: Rng, length: int) -> Floats:
     pitch = log_uniform(rng, 90, rng.choice([500, 2500])) if servo else log_uniform(rng, 45, 500)
     glide = rng.uniform(0.02, 0.25) if servo else rng.uniform(0, 0.01)
     pitches = pitch * np.exp(glide * wander(rng, length, rng.uniform(0.3, 2)))
-    tones = _tone(rng, pitches, 20, rng.uniform(0, 1.5))
+    tones = tone(rng, pitches, 20, rng.uniform(0, 1.5))
     if rng.random() < 0.5:  # the housing's resonances
         tones = recolour(rng, tones, log_uniform(rng, 60, 600), 0.5)
     sound = tones + decibels(rng, -25, 8) * steady_noise(rng, length)
@@ -132,7 +120,7 @@ def _melody(rng: Rng, length: int, key: float, beat: int, sung: bool = False) ->
     loudness = (rng.uniform(0.4, 1, len(held)) * (rng.random(len(held)) > 0.15))[note]
     envelope = ndimage.uniform_filter1d(loudness * np.exp(-decay * since), glide)
     timbre = (3, 0.0) if sung else (15, rng.uniform(0.3, 2))
-    return unit(_tone(rng, key * 2 ** (semitones / 12), *timbre) * envelope)
+    return unit(tone(rng, key * 2 ** (semitones / 12), *timbre) * envelope)
 
 
 def _sing(rng: Rng, words: Floats, melody: Floats) -> Floats:
