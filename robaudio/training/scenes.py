@@ -129,7 +129,8 @@ class _Director:
         else:
             gentle = far or kind in ("several", "commands")
             level = decibels(rng, *((-16, -1) if gentle else (-12, 4)))
-            hiss = hiss if rng.random() < 0.9 else decibels(rng, -32, -14)
+        if rng.random() < 0.08:  # cheap microphones, and a soft voice
+            hiss = decibels(rng, -30, -3)
         noise = self._noises.background(places, not talkers and rng.random() < 0.6) * level
         if rng.random() < {"nobody": 0.75, "echo": 0.35, "commands": 0.25}.get(kind, 0.09):
             noise += self._noises.events() * decibels(rng, -15, 5)

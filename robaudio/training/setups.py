@@ -80,7 +80,7 @@ def _random_array(rng: Rng) -> Doubles:
         places = np.append(places, 0) if n == 6 and rng.random() < 0.5 else places
     elif kind < 0.9:
         gaps = np.full(rng.integers(3, 7), log_uniform(rng, 0.018, 0.085))
-        gaps *= rng.uniform(0.6, 1.6, len(gaps)) if rng.random() < 0.3 else 1
+        gaps *= rng.uniform(0.5, 2, len(gaps)) if rng.random() < 0.3 else 1
         places = np.cumsum(gaps) + 0j
     else:
         others = rng.normal(0, 0.04, (rng.integers(1, 4), 2)) @ np.array([1, 1j])
