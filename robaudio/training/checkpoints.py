@@ -57,7 +57,9 @@ def _from_version_1(saved: Fields, learner: Learner) -> Fields:
             trained = _OUTPUTS_OF_VERSION_1 if name.startswith("output.") else None
             old[f"{part}.{name}"] = values[:trained]
     for index, moments in saved["optimiser"]["state"].items():
-        sides = {f"{k}{side}": v for k in ("bases", "covariances") for side, v in moments[k].items()}
+        sides = {
+            f"{k}{side}": v for k in ("bases", "covariances") for side, v in moments[k].items()
+        }
         for name, values in {"mean": moments["mean"], "square": moments["square"], **sides}.items():
             old[f"optimiser.moments.{index}.{name}"] = values
     grown = {}

@@ -70,7 +70,7 @@ class Tuning:
 
 
 class _Listener(Struct):
-    start: int  # the frame at which its slot opens
+    start: int  # its slot's first frame
     scale: float  # gives its target unit power
     recent_target: Floats = array(FRAME)
     target: Complexes = array(BINS + 1)
@@ -127,11 +127,11 @@ def _record(
             listener, slot = recorder.listeners[n], recorder.slots[n - 1] if n else everyone
             samples = targets[n][frame * HOP :]
             analyse(chain.stft, samples, listener.recent_target[:], listener.target[:])
+            if frame == listener.start - 1:
+                open_slot(slot, everyone)
             if frame < listener.start:
                 continue
             if n:
-                if frame == listener.start:
-                    open_slot(slot, everyone)
                 suppress(slot, common, azimuths[n - 1, frame], chain.tracker.loudest.confidence)
                 slot.probability = suppress_echo_again(
                     common.echo, slot.speech[:], slot.probability, everyone.probability
@@ -223,4 +223,6 @@ def random_examples(
     stage, n_scenes = Stage(rng, setup), 1 + (rng.random() < _SECOND_SCENE)
     scenes = (random_scene(stage, corpus, EXAMPLE_FRAMES) for _ in range(n_scenes))
     examples = (example for scene in scenes for example in run.hear(scene))
-    return [example for example in examples if -_LARGEST < example.min() <= example.max() < _LARGEST]
+    return [
+        example for example in examples if -_LARGEST < example.min() <= example.max() < _LARGEST
+    ]

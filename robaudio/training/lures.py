@@ -33,7 +33,10 @@ def _in_silence(rng: Rng, sounds: list[Floats], length: int) -> Floats:
 def servo(rng: Rng, length: int) -> Floats:
     """Movements of one motor: a whine that runs up, wavers with its load, and stops."""
     pitch = log_uniform(rng, 110, 550) if rng.random() < 0.7 else log_uniform(rng, 400, 3000)
-    vibrato, depth = log_uniform(rng, 0.7, 14), rng.choice([0, 1, 1]) * log_uniform(rng, 0.005, 0.15)
+    vibrato, depth = (
+        log_uniform(rng, 0.7, 14),
+        rng.choice([0, 1, 1]) * log_uniform(rng, 0.005, 0.15),
+    )
     ramp, run_up = log_uniform(rng, 0.005, 0.25), rng.choice([0, rng.uniform(0.1, 0.7)])
     moves = [_time(log_uniform(rng, 0.25, 4)) for _ in range(6)]
     envelopes = [np.minimum(np.minimum(time, time[::-1]) / ramp, 1) for time in moves]
@@ -66,13 +69,17 @@ def _cough(rng: Rng, size: float) -> Floats:
     rush = rng.standard_normal(len(time), np.float32)
     rush = _through_mouth(rng, rush, size, rng.uniform(1.5, 5))
     rush += steady_noise(rng, len(time)) * decibels(rng, -14, 3)
-    envelope = np.exp(-time / rng.uniform(0.02, 0.07)) + rng.uniform(0.1, 0.5) * np.exp(-time / 0.15)
+    envelope = np.exp(-time / rng.uniform(0.02, 0.07)) + rng.uniform(0.1, 0.5) * np.exp(
+        -time / 0.15
+    )
     sound = rush * envelope * np.minimum(time / rng.uniform(0.003, 0.025), 1)
     if rng.random() < 0.65:
         pitches = rng.uniform(130, 330) / size * np.exp(-rng.uniform(0, 2) * time)
         pitches *= 1 + rng.uniform(0.03, 0.15) * wander(rng, len(time), 0.006)
         voiced = _through_mouth(rng, tone(rng, pitches, 6, 0.5), size, 2)
-        swell = (time / time[-1] - rng.choice([0.12, rng.uniform(0.5, 0.8)])) / rng.uniform(0.06, 0.16)
+        swell = (time / time[-1] - rng.choice([0.12, rng.uniform(0.5, 0.8)])) / rng.uniform(
+            0.06, 0.16
+        )
         sound += voiced * np.exp(-(swell**2)) * rng.uniform(0.15, 0.7)
     return unit(sound * np.minimum(time[::-1] / 0.04, 1))
 
@@ -111,6 +118,8 @@ def loud_parts(rng: Rng, sound: Floats) -> Floats:
     """A recording's events alone, as they would stand out in a quieter room."""
     step = RATE // 100
     levels = np.sqrt(np.square(sound[: len(sound) // step * step]).reshape(-1, step).mean(axis=1))
-    loud = ndimage.maximum_filter1d(levels > np.percentile(levels, rng.uniform(75, 97)), 21, origin=8)
+    loud = ndimage.maximum_filter1d(
+        levels > np.percentile(levels, rng.uniform(75, 97)), 21, origin=8
+    )
     gate = ndimage.uniform_filter1d(loud.astype(np.float32).repeat(step), 2 * step)
     return sound * np.pad(gate, (0, len(sound) - len(gate)))

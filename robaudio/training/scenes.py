@@ -24,7 +24,7 @@ ECHO_SEARCH = 50  # frames in which the robot's voice passes, and nothing tells 
 
 @dataclass(frozen=True)
 class Aim:
-    """A talker slot that opens at frame `start`, and should keep `talker` alone, or nothing."""
+    """A talker slot whose first frame is `start`, from 1, and should keep `talker` alone, or nothing."""
 
     start: int
     azimuths: Floats  # (frames)
@@ -41,7 +41,9 @@ class TrainingScene:
     aims: list[Aim]
 
 
-def random_scene(stage: Stage, corpus: Corpus, frames: int, kind: str | None = None) -> TrainingScene:
+def random_scene(
+    stage: Stage, corpus: Corpus, frames: int, kind: str | None = None
+) -> TrainingScene:
     """Of `frames` hops, after ECHO_SEARCH more if the robot talks."""
     kind = kind or str(stage.rng.choice(list(KINDS), p=list(KINDS.values())))
     return _Director(stage, corpus, frames + ECHO_SEARCH * (kind == "echo")).scene(kind)
@@ -147,7 +149,9 @@ class _Director:
             (sound,) = sources.recorded_noise(rng, self._corpus.noise, length)
             reference += sound * decibels(rng, -20, 0)
         delay = int(rng.integers(RATE // 4))
-        played = np.pad(random_loudspeaker(rng, reference), (WARM_UP + delay, 0))[: WARM_UP + length]
+        played = np.pad(random_loudspeaker(rng, reference), (WARM_UP + delay, 0))[
+            : WARM_UP + length
+        ]
         heard = self._stage.near(played, self._stage.place(log_uniform(rng, 0.06, 0.6)))
         return heard * decibels(rng, 0, 25), reference
 
@@ -179,7 +183,7 @@ class _Director:
     def _aim(self, places: list[Place], talker: Talker | None, causes: list[Talker]) -> Aim:
         """The user steers from the start; the tracker opens a slot when it hears one of `causes`."""
         rng, kind, latest = self._rng, self._rng.random(), self._frames * 2 // 3
-        start = 0 if kind < 0.22 else int(rng.integers(latest // 2))
+        start = 1 if kind < 0.22 else int(rng.integers(1, latest // 2))
         if kind > 0.5 and causes:
             start = min(int(np.argmax(np.abs(causes[0].early) > 0.05)) // HOP, latest)
             start += int(rng.integers(2, 30))

@@ -79,7 +79,8 @@ def _validate(index: int) -> list[dict[str, float]]:
         inputs, spectra, labels = split(torch.from_numpy(example)[:, None])
         terms, logits, _ = model(inputs, model.initial_state(1))
         stretches = (
-            torch.cat(each.split(_VALIDATION_FRAMES), 1) for each in (terms, logits, spectra, labels)
+            torch.cat(each.split(_VALIDATION_FRAMES), 1)
+            for each in (terms, logits, spectra, labels)
         )
         scores.append({name: part.item() for name, part in losses(*stretches).items()})
     return scores

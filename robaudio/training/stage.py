@@ -54,7 +54,9 @@ def random_room(rng: Rng) -> Room:
     x, y = rng.uniform(0.1, 0.9, 2) if rng.random() < 0.5 else rng.uniform(0.3, 0.7, 2)
     place = x, y, rng.uniform(0.3, 1.6) / size[2]
     treble = 1.0 if rng.random() < 0.4 else rng.uniform(0.4, 1)
-    return Room(size, rt60, place, rng.uniform(0, 360), rng.uniform(0.05, 0.08 + 0.1 * rt60), treble)
+    return Room(
+        size, rt60, place, rng.uniform(0, 360), rng.uniform(0.05, 0.08 + 0.1 * rt60), treble
+    )
 
 
 class Stage:
@@ -106,7 +108,9 @@ class Stage:
     def walk(self, start: Place) -> list[Place]:
         """Walking is a series of small jumps."""
         stride = self.rng.uniform(-15, 15)
-        return [self._inside(replace(start, azimuth=start.azimuth + n * stride)) for n in range(WALK)]
+        return [
+            self._inside(replace(start, azimuth=start.azimuth + n * stride)) for n in range(WALK)
+        ]
 
     def talker(self, spoken: Floats, places: list[Place], level: float = 1.0) -> Talker:
         length, n = len(spoken), len(self.setup.positions)

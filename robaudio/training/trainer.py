@@ -77,7 +77,10 @@ class Trainer:
                 self.learner.learn(replay.next_batch(), self._rate(), progress.steps)
                 before, stepped_at = stepped_at, time.monotonic()
                 progress.seconds += min(stepped_at - before, _LONGEST_STEP)
-                progress.steps, progress.examples = progress.steps + 1, earlier_examples + replay.made
+                progress.steps, progress.examples = (
+                    progress.steps + 1,
+                    earlier_examples + replay.made,
+                )
                 validates = progress.seconds >= min(validated_at + interval, duration)
                 if validates or progress.steps % _SHARING_STEPS == 0:
                     simulators.use(self.weights())

@@ -46,7 +46,9 @@ def test_a_room_knows_how_far_a_source_can_stand():
 
 def test_words_are_cut_with_their_weak_beginnings():
     rng = np.random.default_rng(0)
-    envelope = np.repeat([0.001, 0.08, 1], [RATE // 2, RATE // 20, RATE // 4])  # pause, burst, vowel
+    envelope = np.repeat(
+        [0.001, 0.08, 1], [RATE // 2, RATE // 20, RATE // 4]
+    )  # pause, burst, vowel
     words = (np.tile(envelope, 8) * rng.standard_normal(8 * len(envelope))).astype(np.float32)
     spoken = speaking.cut_to(rng, words, [(1.0, 0.6), (3.0, 0.6)], 4 * RATE)
     assert not spoken[:RATE].any()
