@@ -95,7 +95,7 @@ def _load(
 
 
 def _read_ahead(paths: Sequence[Path], robot: Settings | None) -> Iterator[Floats]:
-    """Decoding takes minutes on one core. A few files at a time, so that the limit bounds memory."""
+    """Decoding takes minutes on one core. A few files at a time, so that memory is bounded."""
     with ThreadPoolExecutor() as threads:
         for first in range(0, len(paths), _FILES_AT_ONCE):
             yield from threads.map(lambda p: _read(p, robot), paths[first : first + _FILES_AT_ONCE])

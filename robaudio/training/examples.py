@@ -118,9 +118,14 @@ def _record(
     bins: Integers,
     examples: Floats,
 ) -> None:
-    """The talker slots run beside the chain, as its own would, but at the given azimuths."""
+    """The talker slots run beside the chain, as its own would, but at the given azimuths.
+
+    The first row of those is everyone's, and overrules the tracker where it is not NaN.
+    """
     (mixture, reference, targets), common, everyone = audio, chain.common, chain.everyone
     for frame in range(len(bins)):
+        if not math.isnan(azimuths[0, frame]):
+            chain.tracker.loudest.azimuth = azimuths[0, frame]
         push(chain, mixture, reference, frame * HOP)
         step(chain, recorder.hop)
         for n in range(len(examples)):
@@ -132,7 +137,7 @@ def _record(
             if frame < listener.start:
                 continue
             if n:
-                suppress(slot, common, azimuths[n - 1, frame], chain.tracker.loudest.confidence)
+                suppress(slot, common, azimuths[n, frame], chain.tracker.loudest.confidence)
                 slot.probability = suppress_echo_again(
                     common.echo, slot.speech[:], slot.probability, everyone.probability
                 )
@@ -190,7 +195,7 @@ class Run:
             for talker in [] if recorder.imitates else talkers:
                 targets[n] += level * talker.early
                 examples[n, :, -2:] = np.maximum(examples[n, :, -2:], _labels(talker))
-        azimuths = np.array([aim.azimuths for aim in scene.aims], np.float32).reshape(-1, frames)
+        azimuths = np.array([scene.misled, *(aim.azimuths for aim in scene.aims)], np.float32)
         bins = _FIRST_BIN_OF_CELL + rng.integers(0, 4, (frames, CELLS)) % BINS_IN_CELL
         audio = mixture, np.ascontiguousarray(level * scene.reference), targets
         _record(self.chain, recorder, audio, azimuths, bins, examples)

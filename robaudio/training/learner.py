@@ -1,4 +1,4 @@
-"""One step of learning. On a GPU it is a CUDA graph: launching its small kernels would take longer."""
+"""One step of learning. On a GPU it is a CUDA graph, because its kernels are many and small."""
 
 import copy
 import functools

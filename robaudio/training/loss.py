@@ -75,7 +75,7 @@ def _activity_error(logits: Tensor, activity: Tensor, onset: Tensor) -> Tensor:
 
 
 def losses(terms: Tensor, logits: Tensor, spectra: Tensor, labels: Tensor) -> dict[str, Tensor]:
-    """The `total` and its parts, for (frames, batch, ...) of the model's outputs and of examples."""
+    """The `total` and its parts, from the model's outputs and examples: (frames, batch, ...)."""
     (shares, _), (activity, onset) = _tables(terms.device), labels.unbind(2)
     output, target = apply_filter(terms, spectra), spectra[:, :, TARGET]
     output_power, target_power = _power(output) + 1e-7, _power(target) + 1e-7

@@ -19,7 +19,7 @@ from robaudio.training.stage import WALK, WARM_UP, Place, Stage, Talker
 
 KINDS = {"one": 0.43, "several": 0.26, "commands": 0.09, "echo": 0.15, "nobody": 0.07}
 MOST_AIMS = 2
-ECHO_SEARCH = 50  # frames in which the robot's voice passes, and nothing tells it from a person's
+ECHO_SEARCH = 50  # frames in which nothing yet tells the robot's voice from a person's
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class TrainingScene:
     talkers: list[Talker]
     reference: Floats  # what the robot's loudspeaker plays; empty if there is none
     aims: list[Aim]
+    misled: Floats  # (frames): an azimuth that takes the place of the tracker's, or NaN
 
 
 def random_scene(
@@ -73,7 +74,17 @@ class _Director:
         if broken:
             break_microphone(rng, mixture)
         aimed = setup.can_aim and not (broken and n_microphones < 4)
-        return TrainingScene(mixture, talkers, reference, self._aims(talkers) if aimed else [])
+        aims = self._aims(talkers) if aimed else []
+        return TrainingScene(mixture, talkers, reference, aims, self._misled())
+
+    def _misled(self) -> Floats:
+        """The tracker listens to the network: if that muted whom it misses, it would stay wrong."""
+        rng, misled = self._rng, np.full(self._frames, np.nan, np.float32)
+        widest = 180 if self._stage.setup.depth > 0.005 else 90
+        for _ in range(rng.choice(3, p=[0.8, 0.12, 0.08])):
+            start = max(int(rng.integers(-100, self._frames)), 0)
+            misled[start : start + rng.integers(40, 300)] = rng.uniform(-widest, widest)
+        return misled
 
     def _cast(self, kind: str) -> list[Talker]:
         rng, stage, seconds = self._rng, self._stage, self._seconds
@@ -181,7 +192,7 @@ class _Director:
         return aims[:MOST_AIMS]
 
     def _aim(self, places: list[Place], talker: Talker | None, causes: list[Talker]) -> Aim:
-        """The user steers from the start; the tracker opens a slot when it hears one of `causes`."""
+        """A user steers from the start; the tracker opens a slot on hearing one of `causes`."""
         rng, kind, latest = self._rng, self._rng.random(), self._frames * 2 // 3
         start = 1 if kind < 0.22 else int(rng.integers(1, latest // 2))
         if kind > 0.5 and causes:
