@@ -24,9 +24,9 @@ ECHO_SEARCH = 50  # frames in which nothing yet tells the robot's voice from a p
 
 @dataclass(frozen=True)
 class Aim:
-    """A talker slot whose first frame is `start`, from 1, and should keep `talker` alone, or nothing."""
+    """A talker slot, which should keep `talker` alone, or nothing."""
 
-    start: int
+    start: int  # its first frame; it takes over everyone's state from the one before
     azimuths: Floats  # (frames)
     talker: Talker | None
 
