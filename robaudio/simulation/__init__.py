@@ -127,7 +127,7 @@ def diffuse(rng: np.random.Generator, positions: Positions, length: int) -> Floa
 
 
 @functools.lru_cache(3)  # a room's responses all have one length
-def _diffuse_mixing(positions: Positions, length: int) -> Doubles:
+def _diffuse_mixing(positions: Positions, length: int) -> NDArray[np.floating]:
     coherence = coherence_matrices(fft.rfftfreq(length, 1 / RATE), positions)
     return np.linalg.cholesky(coherence + 1e-7 * np.eye(len(positions)))
 

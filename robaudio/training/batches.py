@@ -43,7 +43,7 @@ class Replay:
         self._example, self._part = np.zeros(rows, int), np.arange(rows) % self._n_parts
         self.made = self._drawn = 0
         shapes = (part.shape for part in split(torch.empty(frames, rows, EXAMPLE_SHAPE[1])))
-        self._batch = Batch(*(torch.zeros(shape, device=device) for shape in (*shapes, rows)))
+        self._batch = Batch(*(torch.zeros(shape, device=device) for shape in (*shapes, (rows,))))
 
     def next_batch(self) -> Batch:
         """Refills and returns the same batch."""

@@ -18,7 +18,7 @@ from robaudio.training.sources import (
 
 
 def _time(seconds: float) -> Floats:
-    return np.arange(round(seconds * RATE), dtype=np.float32) / RATE
+    return (np.arange(round(seconds * RATE)) / RATE).astype(np.float32)
 
 
 def _in_silence(rng: Rng, sounds: list[Floats], length: int) -> Floats:
@@ -60,7 +60,7 @@ def _through_mouth(rng: Rng, sound: Floats, size: float, damping: float) -> Floa
     """Four resonances of a vocal tract that holds still; `size` is 1 for a man's."""
     centres = rng.uniform([350, 1000, 2200, 3300], [850, 1900, 2900, 4300]) / size
     peaks = (signal.iirpeak(f, f / (damping * rng.uniform(60, 160)), RATE) for f in centres)
-    return unit(sum(signal.lfilter(*peak, sound) * decibels(rng, -12, 0) for peak in peaks))
+    return unit(np.sum([signal.lfilter(*p, sound) * decibels(rng, -12, 0) for p in peaks], axis=0))
 
 
 def _cough(rng: Rng, size: float) -> Floats:
@@ -86,7 +86,7 @@ def _cough(rng: Rng, size: float) -> Floats:
 
 def _sneeze(rng: Rng, size: float) -> Floats:
     time = _time(rng.uniform(0.08, 0.22))
-    hiss = recolour(rng, rng.standard_normal(len(time)), rng.uniform(1200, 3000), 0.5)
+    hiss = recolour(rng, rng.standard_normal(len(time), np.float32), rng.uniform(1200, 3000), 0.5)
     sneeze = _cough(rng, size)
     sneeze[: len(time)] += 2 * (hiss * signal.windows.tukey(len(time)))[: len(sneeze)]
     return sneeze

@@ -67,7 +67,8 @@ class Soap(nn.Module):
     def __init__(self, parameters: Iterable[Tensor], weight_decay: float = 0.0) -> None:
         super().__init__()
         self._optimised, self._weight_decay = list(parameters), weight_decay
-        self.moments = nn.ModuleList(map(_Moments, self._optimised))
+        self._moments = [_Moments(parameter) for parameter in self._optimised]
+        self.moments = nn.ModuleList(self._moments)  # so that they are saved
         self.register_buffer("count", self._optimised[0].new_zeros(()))
 
     @torch.no_grad()
@@ -75,7 +76,7 @@ class Soap(nn.Module):
         self.count += 1
         step_size, square_share = rate / (1 - _MOMENTUM**self.count), 1 - _MEMORY**self.count
         kept = 1 - rate * self._weight_decay
-        each = zip(self._optimised, gradients, self.moments, strict=True)
+        each = zip(self._optimised, gradients, self._moments, strict=True)
         for parameter, gradient, moments in each:
             direction = moments.direction(gradient.reshape(len(parameter), -1), square_share)
             parameter.mul_(kept).sub_(step_size * direction.reshape(parameter.shape))
@@ -83,5 +84,5 @@ class Soap(nn.Module):
     @torch.no_grad()
     def refresh(self) -> None:
         """Find the eigenbases anew. It is slow, and needed only every few dozen updates."""
-        for moments in self.moments:
+        for moments in self._moments:
             moments.refresh()

@@ -80,7 +80,7 @@ def steady_noise(rng: Rng, length: int) -> Floats:
     return unit(signal.oaconvolve(white, taps.astype(np.float32), "valid"))
 
 
-def tone(rng: Rng, pitches: Floats, roughness: float, slope: float, most: int = 999) -> Floats:
+def tone(rng: Rng, pitches: np.ndarray, roughness: float, slope: float, most: int = 999) -> Floats:
     """Harmonics of a pitch in Hz that fall by `slope`, each weakened by up to `roughness` dB."""
     harmonics = np.arange(1, np.clip(int(7800 / pitches.max()), 1, most) + 1)
     sizes = 10 ** (rng.uniform(-roughness, 0, len(harmonics)) / 20) * harmonics**-slope
