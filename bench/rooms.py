@@ -68,7 +68,12 @@ class Hall:
         total = 0
         for n, sound in enumerate(sounds):
             tail = self.response(45.0 + 90 * (n % 4), 3.8)[RATE // 12 + 100 * n :]
-            total = total + signal.oaconvolve(np.tile(sound, 2)[-len(sound) - RATE :, None], tail, axes=0)[RATE:][: len(sound)]
+            total = (
+                total
+                + signal.oaconvolve(np.tile(sound, 2)[-len(sound) - RATE :, None], tail, axes=0)[
+                    RATE:
+                ][: len(sound)]
+            )
         return total / total[:, 0].std()
 
     def recorded(self, sound: np.ndarray) -> np.ndarray:

@@ -74,18 +74,26 @@ def spread(_: Any, value: Any) -> Any:
     return VECTOR(types.float32), generate
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
+def _larger(builder: Any, value: Any, floor: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", value, floor), value, floor)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums = arguments[0]
-        for distance in 4, 2, 1:
-            partners = [lane ^ distance for lane in range(LANES)]
-            sums = builder.fadd(sums, shuffle(builder, sums, partners))
-        return builder.extract_element(sums, ir.IntType(32)(0))
 
-    return types.float32(VECTOR), generate
+def _reduction(combine: Any) -> Any:
+    @intrinsic
+    def reduce(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            lanes = arguments[0]
+            for distance in 4, 2, 1:
+                partners = [lane ^ distance for lane in range(LANES)]
+                lanes = combine(builder, lanes, shuffle(builder, lanes, partners))
+            return builder.extract_element(lanes, ir.IntType(32)(0))
+
+        return types.float32(VECTOR), generate
+
+    return reduce
+
+
+total, largest = _reduction(ir.IRBuilder.fadd), _reduction(_larger)  # of the lanes
 
 
 @intrinsic
@@ -105,8 +113,7 @@ def at_least(_: Any, vector: Any, least: Any) -> Any:
     """The larger in each lane; `least` where the vector is NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value, floor = (as_vector(builder, argument) for argument in arguments)
-        return builder.select(builder.fcmp_ordered(">", value, floor), value, floor)
+        return _larger(builder, *(as_vector(builder, argument) for argument in arguments))
 
     return (VECTOR(VECTOR, least), generate) if least in (VECTOR, types.float32) else None
 

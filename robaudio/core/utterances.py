@@ -136,11 +136,10 @@ class Utterances:
     def _extend(self, draft: _Draft, hops: NDArray[Any], lane: int) -> None:
         talker = hops["talkers"][:, lane]
         own = (talker["source"] == OWN) & ((talker["id"] == draft.talker) | (talker["id"] == 0))
-        directions = (talker["confidence"] + 1e-3) * np.exp(1j * np.radians(talker["azimuth"]))
+        weights = talker["confidence"] * talker["voiced"] + 1e-3 * talker["in_speech"]
+        directions = weights * np.exp(1j * np.radians(talker["azimuth"]))
         draft.pieces.append(voice_in(hops, lane, self._hop, own))
-        draft.directions.append(
-            np.where(talker["voiced"] & (directions == directions), directions, 0)
-        )
+        draft.directions.append(np.where(np.isnan(directions), 0, directions))
         draft.hops += len(hops)
 
     def _quietest(self, draft: _Draft) -> int:

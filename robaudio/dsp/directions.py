@@ -24,7 +24,7 @@ from robaudio.compiled.complex_vectors import (
 )
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
-from robaudio.compiled.vectors import LANES, at_least, root, spread, total
+from robaudio.compiled.vectors import LANES, at_least, largest, root, spread, total
 from robaudio.core.constants import FRAME, RATE
 from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.dsp.acoustics import SOUND_SPEED
@@ -37,6 +37,7 @@ _REACHES = np.cos(np.radians([12, 45], dtype=np.float32))  # of a talker at thes
 _PHASE_STEP = 2 * math.pi * RATE / FRAME / SOUND_SPEED  # radians for a bin and a metre
 _MISMATCH = 0.01  # share of each microphone's power that is its own: self-noise and tolerance
 _SHARPNESS = 0.93  # how nearly a speech bin is expected to be one plane wave
+_UNLIKE = 1.0  # weight of vectors at random, over their mean density
 _OUTLIERS = 0.1  # likelihood that any direction keeps, whatever one bin says
 
 
@@ -143,17 +144,23 @@ def match(finder: DirectionFinder, k: int) -> None:
             likelihood += density * density
         put_group(finder.likelihood, v, likelihood)
         sums += likelihood
-    scale = single(DIRECTIONS) / total(sums)
+    # A bin that is like no plane wave, such as two voices in one, favours no direction.
+    unlike = _UNLIKE * single(finder.elevations) * (1.0 + 13.0 / single(count - 1) ** 2)
+    scale = 1.0 / (total(sums) / single(DIRECTIONS) + unlike)
     for d in range(DIRECTIONS):
-        finder.likelihood[d] *= scale
+        finder.likelihood[d] = (finder.likelihood[d] + unlike) * scale
         finder.log_likelihood[d] = log(finder.likelihood[d] + _OUTLIERS)
 
 
 @inline
 def highest(scores: Floats) -> int:
-    best = 0
-    for d in range(len(scores)):
-        best = d if scores[d] > scores[best] else best
+    """The index of the largest of DIRECTIONS scores."""
+    most, best = get_group(scores, 0), 0
+    for v in range(1, _VECTORS):
+        most = at_least(most, get_group(scores, v))
+    peak = largest(most)
+    for d in range(DIRECTIONS):
+        best = max(best, d if scores[d] == peak else 0)
     return best
 
 
@@ -185,6 +192,13 @@ def point_of(finder: DirectionFinder, azimuth: float) -> int:
     return min(
         int(wrap(ahead - finder.broadside) / finder.step + 0.5 * single(DIRECTIONS)), DIRECTIONS - 1
     )
+
+
+@inline
+def steps_apart(finder: DirectionFinder, first: int, second: int) -> int:
+    """Of two points of the grid."""
+    steps = abs(first - second)
+    return steps if finder.in_a_line else min(steps, DIRECTIONS - steps)
 
 
 @kernel

@@ -3,7 +3,14 @@
 from robaudio.compiled.arithmetic import clip, single
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats, Struct, array
-from robaudio.dsp.directions import DIRECTIONS, DirectionFinder, azimuth_of, highest
+from robaudio.dsp.directions import (
+    DIRECTIONS,
+    DirectionFinder,
+    azimuth_of,
+    highest,
+    point_of,
+    steps_apart,
+)
 
 _MEMORY = 10.0  # summed weight after which old evidence has faded to 1/e
 _FADE = 0.03  # and its further loss in each frame of speech, however faint
@@ -46,9 +53,10 @@ def count_votes(
 
 
 @kernel
-def relocate(bearing: Bearing, point: int, azimuth: float, weight: float) -> None:
-    """Forget the votes, and begin as if `weight` of them had been for one point of the grid."""
+def relocate(bearing: Bearing, finder: DirectionFinder, azimuth: float, weight: float) -> None:
+    """Forget the votes, and begin as if `weight` of them had been for this azimuth."""
     bearing.azimuth, bearing.weight, bearing.added = azimuth, weight, 0.0
+    point = point_of(finder, azimuth)
     for d in range(DIRECTIONS):
-        steps = single(min(abs(d - point), DIRECTIONS - abs(d - point)))
+        steps = single(steps_apart(finder, d, point))
         bearing.evidence[d] = weight * max(0.8 - 0.02 * steps * steps, -1.0)

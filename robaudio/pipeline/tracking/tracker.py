@@ -29,16 +29,19 @@ from robaudio.dsp.directions import (
     observe,
     place,
     point_of,
+    steps_apart,
     wrap,
 )
 from robaudio.dsp.hermitian import entry, mean_diagonal
-from robaudio.pipeline.beams.mvdr import Mvdr
+from robaudio.pipeline.beams.mvdr import ALL, Mvdr
 from robaudio.pipeline.calibration.layout import Layout
 from robaudio.pipeline.tracking.bearing import Bearing, add_vote, count_votes, relocate
 
 LONG_AGO = 1 << 30  # ticks
-_MEASURED_NOISE = 0.6  # its share beside diffuse sound, in what is whitened away
+_MEASURED_NOISE = 0.9  # its share beside diffuse sound, in what is whitened away
 _LEAST_WEIGHT = 0.03  # of a bin that votes
+_NOISE_MARGIN = 1.5  # over the noise's whitened power, under which a bin has no weight
+_GATE = 30.0  # degrees from a track, past which a bin's own best direction does not move it
 _TRIED_SHARE = 0.1  # of the bins, that a source is given when it is put to the test
 _SHARE_MEMORY = 40.0  # summed weight
 _LEAST_SHARE = 0.03
@@ -96,7 +99,7 @@ def _whiten_against(finder: DirectionFinder, layout: Layout, mvdr: Mvdr, group: 
 def _relocate_track(tracker: Tracker, track: Track, weight: float) -> None:
     azimuth = wrap(track.azimuth - tracker.facing)
     track.point = point_of(tracker.finder, azimuth)
-    relocate(track.bearing, track.point, azimuth, weight)
+    relocate(track.bearing, tracker.finder, azimuth, weight)
 
 
 @kernel
@@ -104,7 +107,7 @@ def _relocate_all(tracker: Tracker, weight: float) -> None:
     """The grid no longer means what it did."""
     loudest = wrap(tracker.loudest.azimuth + tracker.placed_facing - tracker.facing)
     known = min(tracker.loudest.weight, weight)
-    relocate(tracker.loudest, point_of(tracker.finder, loudest), loudest, known)
+    relocate(tracker.loudest, tracker.finder, loudest, known)
     for t in range(MOST_TALKERS):
         _relocate_track(tracker, tracker.tracks[t], weight)
     zero(tracker.suspicion)
@@ -148,18 +151,23 @@ def gap(tracker: Tracker, first: float, second: float) -> float:
 
 
 @kernel
-def _weigh_bins(tracker: Tracker, spectrum: Complexes, share: Floats, probability: float) -> None:
+def _weigh_bins(
+    tracker: Tracker, spectrum: Complexes, share: Floats, snrs: Floats, probability: float
+) -> None:
+    noise = _NOISE_MARGIN * single(tracker.finder.count)
     for k in range(BINS):
         now, before = power(spectrum[k]), tracker.earlier_power[k]
         tracker.earlier_power[k] = max(now, 0.6 * before) + TINY_POWER
         onset = now / (now + before + TINY_POWER)  # the direct sound arrives first
-        tracker.weights[k] = probability * probability * share[k] * onset * onset
+        above_noise = max(1.0 - noise / (snrs[k] + 1e-9), 0.0)
+        tracker.weights[k] = probability * probability * share[k] * onset * onset * above_noise
 
 
 @kernel
 def _vote(tracker: Tracker, weight: float, anywhere: float) -> None:
     """For the bin last matched. The tracks' shares and `anywhere` add up to one."""
     finder, fit = tracker.finder, anywhere
+    best = highest(finder.likelihood[:])
     for t in range(MOST_TALKERS):
         track = tracker.tracks[t]
         track.explained = track.share * finder.likelihood[track.point] if track.exists else 0.0
@@ -171,7 +179,9 @@ def _vote(tracker: Tracker, weight: float, anywhere: float) -> None:
             odds = finder.likelihood[track.point] / without
             track.support += weight * log(1.0 + _TRIED_SHARE * (odds - 1.0))
             track.claimed += weight * track.explained / fit
-            add_vote(track.bearing, finder, weight * track.explained / fit)
+            off = finder.step * single(steps_apart(finder, best, track.point)) / _GATE
+            if off < 1.0:
+                add_vote(track.bearing, finder, (1.0 - off * off) * weight * track.explained / fit)
     add_vote(tracker.loudest, finder, weight)
     for d in range(DIRECTIONS):
         odds = finder.likelihood[d] / fit
@@ -216,7 +226,7 @@ def follow_talkers(
     finder, claimed = tracker.finder, 0.0
     tracker.ticks += 1
     _whiten_against(finder, layout, mvdr, FIRST_GROUP + tracker.ticks % (END_GROUP - FIRST_GROUP))
-    _weigh_bins(tracker, spectra[0], share, probability)
+    _weigh_bins(tracker, spectra[0], share, mvdr.snrs[ALL], probability)
     for t in range(MOST_TALKERS):
         claimed += tracker.tracks[t].share * single(tracker.tracks[t].exists)
     for t in range(MOST_TALKERS):
@@ -267,5 +277,5 @@ def suspect(tracker: Tracker) -> float:
 def clear(tracker: Tracker, track: Track) -> None:
     """A suspect was nobody, so it was probably a reflection: ask more of the next one there."""
     for d in range(DIRECTIONS):
-        if min(abs(d - track.point), DIRECTIONS - abs(d - track.point)) <= 4:
+        if steps_apart(tracker.finder, d, track.point) <= 4:
             tracker.cleared[d] += 1.0
