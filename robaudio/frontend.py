@@ -1,44 +1,55 @@
 """The streaming front end for arrays and files, where adaptation runs in step with the input."""
 
+import copy
 import dataclasses
-import logging
 import math
-from collections.abc import Iterable
+import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robaudio.compiled.jit import kernel
-from robaudio.compiled.structs import Floats, address_of
-from robaudio.core.chunks import MICROPHONES_CHANGED, Chunk, Hop
+from robaudio.compiled.structs import Floats, address_of, freeze, thaw
+from robaudio.core.chunks import SPEECH_EVENTS, Chunk, Hop, log_messages
+from robaudio.core.closing import NO_HOPS, OpenSpeech
 from robaudio.core.constants import RATE
 from robaudio.core.limits import MOST_CHANNELS, check_rate
-from robaudio.core.settings import Settings
-from robaudio.core.utterances import Utterances
-from robaudio.pipeline.chain import (
-    Chain,
-    adapt,
-    chain_at,
-    hop_is_ready,
-    new_chain,
-    push,
-    step,
+from robaudio.core.samples import (
+    OVERSCALE_REMEDY,
+    OVERSCALED,
+    Samples,
+    as_float32,
+    is_bytes,
+    overscale,
 )
-from robaudio.pipeline.tracking import attention
+from robaudio.core.settings import Settings
+from robaudio.dsp.alignment import Aligner
+from robaudio.pipeline.chain import Chain, adapt, chain_at, hop_is_ready, new_chain, push, step
+from robaudio.pipeline.controls import Controls, Steerable
+from robaudio.pipeline.watch import PATIENCE
 
 _NO_REFERENCE = np.empty(0, np.float32)
-_FLOAT32 = np.dtype(np.float32)
-_STEPS = {2: np.array(2.0**-15, _FLOAT32), 4: np.array(2.0**-31, _FLOAT32)}  # by bytes in a sample
 _ENHANCE_BLOCK = 1 << 18  # samples; bounds the working memory of a long array
-_log = logging.getLogger("robaudio")
+_BLOCK_REFUSED, _REFERENCE_REFUSED = -1, -2
 
 
 @kernel
-def _run(address: int, block: Floats, reference: Floats, hops: NDArray[Any]) -> tuple[int, int]:
-    """Process a whole block into `hops`; return their number, and all their events' bits."""
+def _run(
+    address: int, block: Floats, reference: Floats, muted: bool, hops: NDArray[Any]
+) -> tuple[int, int]:
+    """Process a whole block into `hops`; return their number, and all their events' bits.
+
+    Floats at an integer's scale are refused before any is taken, with a negative number.
+    """
     chain = chain_at(address)
     count, position, events = np.int64(0), np.int64(0), np.int64(0)
+    watch = chain.watch
+    in_block = overscale(block.reshape(block.size), watch.block_overscale)
+    in_reference = overscale(reference.reshape(reference.size), watch.reference_overscale)
+    if max(in_block, in_reference) >= OVERSCALED:
+        return _BLOCK_REFUSED if in_block >= OVERSCALED else _REFERENCE_REFUSED, events  # type: ignore[return-value]
+    watch.block_overscale, watch.reference_overscale, watch.muted = in_block, in_reference, muted
     while True:
         position = push(chain, block, reference, position)  # type: ignore[assignment, arg-type]
         if not hop_is_ready(chain):
@@ -49,113 +60,127 @@ def _run(address: int, block: Floats, reference: Floats, hops: NDArray[Any]) -> 
         adapt(chain)
 
 
-def as_float32(samples: ArrayLike) -> Floats:
-    """Contiguous float32 samples; integers are scaled by their full range."""
-    samples = np.asarray(samples)
-    if samples.dtype == _FLOAT32:
-        return samples if samples.flags.carray else samples.copy()
-    if samples.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            return samples.astype(_FLOAT32, "C")
-    if samples.dtype.kind != "i" or samples.itemsize not in _STEPS:
-        raise ValueError(f"samples must be float32, float64, int16 or int32, not {samples.dtype}")
-    converted = samples.astype(_FLOAT32, "C")
-    converted *= _STEPS[samples.itemsize]
-    return converted
+def _refusal(code: int) -> ValueError:
+    whose = "" if code == _BLOCK_REFUSED else "the reference's "
+    return ValueError(f"{whose}float samples {OVERSCALE_REMEDY}")
 
 
-class FrontEnd:
+class FrontEnd(Steerable):
     """Enhances a stream, block by block. The output does not depend on how the input is cut up.
 
-    Keywords are those of `Settings`. One instance serves one stream on one thread; only `steer`
-    may be called from another. Instances share nothing and release the GIL while they work.
+    Further keywords are those of `Settings`. One instance serves one stream on one thread; only
+    `steer`, `ignore`, `set_heading` and `muted` may be used from another. Instances share nothing
+    and release the GIL while they work. A copy or a pickle carries on by itself.
+
+    Args:
+        input_channels: how many are interleaved in blocks of bytes.
+        reference_rate: that of the reference, where it is not `rate`.
 
     Attributes:
-        hop: output samples, at 16 kHz, for each value of a chunk's probability and azimuth.
+        hop: output samples for each value of a chunk's probability and azimuth.
         latency: seconds by which the output lags the input, resampling included.
     """
 
-    def __init__(self, rate: int = RATE, **settings: Any) -> None:
+    def __init__(
+        self,
+        rate: int = RATE,
+        *,
+        input_channels: int | None = None,
+        reference_rate: int | None = None,
+        **settings: Any,
+    ) -> None:
         self.settings, self.rate = Settings(**settings), check_rate(rate)
-        self._direction, self._width = self.settings.direction, self.settings.width
-        self._sectors, self._heading = self.settings.ignore, 0.0
+        self.reference_rate = self.rate if reference_rate is None else check_rate(reference_rate)
+        if input_channels is not None and not (
+            isinstance(input_channels, numbers.Integral) and 1 <= input_channels <= MOST_CHANNELS
+        ):
+            raise ValueError(
+                f"`input_channels` must be 1 to {MOST_CHANNELS}, not {input_channels!r}"
+            )
+        self._input_channels = int(input_channels or 0)
+        self._controls = Controls(self.settings)
         self.reset()
 
     def reset(self) -> None:
-        """Forget the stream and start again at time zero. The steering stays."""
-        # The first block tells the number of channels. Until then a pair stands in for it, so
-        # that a bad rate or weights file is refused here.
-        pair = dataclasses.replace(self.settings, array=None, channels=None, echo_channel=None)
-        self._open(pair, 2)
-        self._channels = self._samples_in = self._hops_out = 0
-        self._utterances = Utterances(self.settings)
-        self._flushed = False
+        """Forget the stream and start again at time zero. Steering, sectors and heading stay."""
+        own_rate = self.reference_rate != self.rate
+        self._aligner = Aligner(self.rate, self.reference_rate) if own_rate else None
+        self._channels, self._samples_in, self._hops_out = self._input_channels, 0, 0
+        self._speech, self._flushed = OpenSpeech(self.settings), False
+        if self._channels:
+            self._open(self.settings, self._channels)
+        else:  # until the first block tells, a pair stands in, so that bad weights are refused now
+            pair = dataclasses.replace(self.settings, array=None, channels=None, echo_channel=None)
+            self._open(pair, 2)
 
     def _open(self, settings: Settings, n_channels: int) -> None:
-        self._chain: Chain = new_chain(settings, self.rate, n_channels)
-        self._address, self._opened_for = address_of(self._chain), (settings, n_channels)
-        self.hop, self.latency = int(self._chain.hop), float(self._chain.latency)
+        self._adopt(new_chain(settings, self.rate, n_channels))
+        self._opened_for, self.hop = (settings, n_channels), int(self._chain.hop)
+        held_back = self._aligner.lag / self.rate if self._aligner else 0.0
+        self.latency = float(self._chain.latency) + held_back
         self._hops_per_sample = RATE / (self.rate * self.hop)
-        attention.steer(self._chain.attention, self._direction, self._width)
-        attention.ignore(self._chain.attention, self._sectors)
-        attention.set_heading(self._chain.attention, self._heading)
 
-    def steer(self, azimuth: float | None, width: float = 30.0) -> None:
-        """Hear only `width` degrees around an azimuth; None hears everyone again."""
-        checked = Settings(direction=azimuth, width=width)
-        self._direction, self._width = checked.direction, checked.width
-        attention.steer(self._chain.attention, self._direction, self._width)
+    def _adopt(self, chain: Chain) -> None:
+        self._chain, self._address = chain, address_of(chain)
+        self._controls.attach(chain.attention)
 
-    def ignore(self, sectors: Iterable[tuple[float, float]] | None) -> None:
-        """Leave out the voices in these sectors, each anticlockwise from one azimuth to another."""
-        self._sectors = Settings(ignore=sectors).ignore
-        attention.ignore(self._chain.attention, self._sectors)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_chain": freeze(self._chain)}
 
-    def set_heading(self, yaw: float) -> None:
-        """Say how many degrees the array has turned to the left from its mounting."""
-        self._heading = float(yaw)
-        attention.set_heading(self._chain.attention, self._heading)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._adopt(thaw(Chain, state["_chain"]))
 
-    def process(self, block: ArrayLike, reference: ArrayLike | None = None) -> Chunk:
-        """Take (samples, channels), or (samples) of one channel, and return every finished hop.
+    def __copy__(self) -> "FrontEnd":
+        return copy.deepcopy(self)
 
-        `reference` is what the robot's loudspeaker played during the block: (samples), same rate.
+    def process(self, block: Samples, reference: Samples | None = None) -> Chunk:
+        """Take a block and return every finished hop. A block that is refused changes nothing.
+
+        The block is (samples, channels), (samples) of one channel, or bytes of interleaved int16.
+        `reference` is what the robot's loudspeaker played meanwhile, at `reference_rate`.
         """
-        block = as_float32(block)
-        if block.ndim != 2 or block.shape[1] != self._channels or self._flushed or not len(block):
-            block = self._accept(block)
-        played = _NO_REFERENCE if reference is None else _as_reference(reference, len(block))
-        self._samples_in += len(block)
-        hops = np.empty(int(len(block) * self._hops_per_sample) + 2, Hop.dtype)
-        count, events = _run(self._address, block, played, hops)
-        time = self._hops_out * self.hop / RATE
-        self._hops_out += count
-        chunk = Chunk(hops[:count], self.hop, time)
-        chunk.utterances = self._utterances.add(chunk, events)
-        if events & MICROPHONES_CHANGED:
-            for event in chunk.events:
-                if event["type"] in ("device", "calibration"):
-                    _log.warning(event["message"])
+        samples = as_float32(block)
+        if samples.ndim != 2 or samples.shape[1] != self._channels or self._flushed:
+            samples = self._accept(samples, is_bytes(block))
+        length, muted = len(samples), self._controls.state.muted
+        if muted:
+            samples, reference = np.zeros_like(samples), None
+        if self._aligner:
+            samples, played = self._align(self._aligner, samples, reference)
+        else:
+            played = (
+                _NO_REFERENCE if reference is None else _as_reference(reference, length).ravel()
+            )
+        hops = np.empty(int(length * self._hops_per_sample) + 2, Hop.dtype)
+        count, events = _run(self._address, samples, played, muted, hops)
+        if count < 0:
+            raise _refusal(count)
+        self._samples_in += length
+        chunk = Chunk(hops[:count], self.hop, self._hops_out * self.hop / RATE)
+        if count:
+            self._hops_out += count
+            self._speech.follow(chunk, events)
+            if events & ~SPEECH_EVENTS:
+                log_messages(chunk)
         return chunk
 
-    def _accept(self, block: Floats) -> Floats:
+    def _accept(self, block: Floats, interleaved: bool) -> Floats:
         """Check a block that is not simply more of the same, and open the stream on the first."""
         if self._flushed:
             raise ValueError("the stream was flushed: call reset() before giving it more audio")
         if block.ndim not in (1, 2):
             raise ValueError(f"audio must be (samples, channels), not of shape {block.shape}")
-        block = block[:, None] if block.ndim == 1 else block
-        if not len(block):
-            return block
+        if block.ndim == 1:
+            block = self._as_frames(block, interleaved)
         n_channels = block.shape[1]
+        if not len(block):
+            return np.empty((0, self._channels or 1), np.float32)
         if not self._channels:
-            if n_channels > MOST_CHANNELS:
+            if not 1 <= n_channels <= MOST_CHANNELS:
                 raise ValueError(f"audio must be (samples, channels): transpose {block.shape}")
             if self._opened_for != (self.settings, n_channels):
                 self._open(self.settings, n_channels)
-            sizes = abs(block[:RATE])
-            if np.count_nonzero((sizes > 4) & (sizes <= 2**31)) > max(sizes.size // 4, 64):
-                raise ValueError("float samples must be within ±1: scale them, or pass integers")
             self._channels = n_channels
         elif n_channels != self._channels:
             raise ValueError(
@@ -163,32 +188,66 @@ class FrontEnd:
             )
         return block
 
+    def _as_frames(self, samples: Floats, interleaved: bool) -> Floats:
+        n_channels = self._input_channels
+        if interleaved and not n_channels:
+            raise ValueError("bytes do not say how many channels they hold: give `input_channels`")
+        if n_channels and len(samples) % n_channels:
+            raise ValueError(
+                f"{len(samples)} samples are not whole frames of `input_channels={n_channels}`"
+            )
+        return samples.reshape(-1, n_channels or 1)
+
+    def _align(
+        self, aligner: Aligner, block: Floats, reference: Samples | None
+    ) -> tuple[Floats, Floats]:
+        played = None
+        if reference is not None:
+            played = _as_reference(reference, aligner.expected(len(block)))
+            if overscale(played.ravel(), 0) >= OVERSCALED:
+                raise _refusal(_REFERENCE_REFUSED)
+            played = played if played.ndim == 2 else played[:, None]
+        if overscale(block.ravel(), 0) >= OVERSCALED:  # before the aligner has kept any of it
+            raise _refusal(_BLOCK_REFUSED)
+        if len(block):
+            block, played = aligner.align(block, played)
+        return block, _NO_REFERENCE if played is None else played.ravel()
+
     def flush(self) -> Chunk:
-        """End the stream and return the rest of its output."""
+        """End the stream and return the rest of its output, with the end of any open speech."""
         time = self._hops_out * self.hop / RATE
         owed = round(self._samples_in * RATE / self.rate) - self._hops_out * self.hop
-        if self._flushed or not self._channels:
-            return Chunk(np.empty(0, Hop.dtype), self.hop, time)
-        self._flushed = True
-        was_in_speech = self._chain.output.activity.in_speech
+        if self._flushed or not self._samples_in:
+            return Chunk(NO_HOPS, self.hop, time)
+        self._flushed, watch = True, self._chain.watch
         silence = np.zeros((math.ceil(self.latency * self.rate) + 1, self._channels), np.float32)
+        played = _NO_REFERENCE
+        if self._aligner:
+            silence, played = self._align(self._aligner, silence, None)
+        watch.silence = 0 if watch.sounded else PATIENCE  # a silent stream is told, however short
+        watch.block_overscale = watch.reference_overscale = 0
         hops = np.empty(8, Hop.dtype)
-        _run(self._address, silence, _NO_REFERENCE, hops)
-        hops = hops[: -(-owed // self.hop)]
-        open_ended = hops["in_speech"][-1] if len(hops) else was_in_speech
-        closing = [{"time": round(time + owed / RATE, 6), "type": "speech_end"}]
-        chunk = Chunk(hops, self.hop, time, closing if open_ended else (), length=owed)
-        chunk.utterances = self._utterances.add(chunk) + self._utterances.flush()
+        _, events = _run(self._address, silence, played, self.muted, hops)
+        chunk = Chunk(hops[: -(-owed // self.hop)], self.hop, time, length=owed)
+        self._speech.follow(chunk, events)
+        self._speech.close(chunk)
+        log_messages(chunk)
         return chunk
 
 
-def _as_reference(reference: ArrayLike, length: int) -> Floats:
+def _as_reference(reference: Samples, length: float) -> Floats:
+    """At a rate of its own, `length` may have a fraction, which may be rounded either way."""
     played = as_float32(reference)
-    if played.shape not in ((length,), (length, 1), (length, 2)):
+    if (
+        not played.ndim
+        or played.shape[1:] not in ((), (1,), (2,))
+        or abs(len(played) - length) >= 1
+    ):
         raise ValueError(
-            f"the reference must be {length} samples of one or two channels, not {played.shape}"
+            f"the reference must be {round(length)} samples of one or two channels, not "
+            f"{played.shape}; if its rate is not the block's, give `reference_rate`"
         )
-    return played.ravel()
+    return played
 
 
 def enhance(audio: ArrayLike, rate: int, **settings: Any) -> Floats:

@@ -42,3 +42,15 @@ def events_of(audio, kind, **settings):
     front = robaudio.FrontEnd(**settings)
     events = front.process(audio).events + front.flush().events
     return [event for event in events if event["type"] == kind]
+
+
+def assert_speech_alternates(chunks):
+    """Every start has its end before the next, and a talker's speech lies within anyone's."""
+    open_now = set()
+    for event in (event for chunk in chunks for event in chunk.events):
+        who, _, edge = event["type"].partition("_")
+        if edge in ("start", "end"):
+            assert (event.get("talker") in open_now) == (edge == "end"), event
+            assert None in open_now if who == "talker" else open_now <= {None}, event
+            open_now ^= {event.get("talker")}
+    assert not open_now

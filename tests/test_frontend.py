@@ -1,11 +1,15 @@
+import copy
 import itertools
+import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import RATE, SUPPRESSORS, talker
+from scenes import RATE, SUPPRESSORS, assert_speech_alternates, decibels, talker
 
 from robaudio import FrontEnd, enhance
 from robaudio.dsp.resampling import resample_array
@@ -145,7 +149,7 @@ def test_front_ends_in_threads_do_not_disturb_each_other():
 @pytest.mark.parametrize(
     ("audio", "rate", "options", "message"),
     [
-        (np.zeros((900, 4)), RATE, {}, "--channels"),
+        (np.zeros((900, 4)), RATE, {}, "`channels"),
         (np.zeros((2, 900)), RATE, {}, "transpose"),
         (np.zeros((9, 2, 2)), RATE, {}, "samples, channels"),
         (np.zeros((900, 2), np.uint8), RATE, {}, "uint8"),
@@ -166,3 +170,163 @@ def test_blocks_must_keep_their_shape():
         front.process(np.zeros(100))
     with pytest.raises(ValueError, match="100 samples"):
         front.process(np.zeros((100, 2)), reference=np.zeros(99))
+
+
+def kinds(chunks):
+    return [event["type"] for chunk in chunks for event in chunk.events]
+
+
+def notices(chunks, kind):
+    return [event["state"] for chunk in chunks for event in chunk.events if event["type"] == kind]
+
+
+@pytest.mark.parametrize(
+    "twin_of", [copy.copy, copy.deepcopy, lambda f: pickle.loads(pickle.dumps(f))]
+)
+def test_a_copy_carries_on_by_itself(twin_of):
+    audio, front = talker(snr=10).mixture, FrontEnd(reference_rate=24000)
+    front.process(audio[:48_000], np.zeros(72_000))
+    twin, steered = twin_of(front), twin_of(front)
+    steered.steer(-60)
+    copied, _, original = ([f.process(audio[48_000:]), f.flush()] for f in (twin, steered, front))
+    assert np.array_equal(joined(copied), joined(original))
+    assert [c.events for c in copied] == [c.events for c in original]
+    first = [next(u for c in chunks for u in c.utterances) for chunks in (copied, original)]
+    assert first[0].start < 3
+    assert np.array_equal(first[0].speech, first[1].speech)
+
+
+def test_a_pickle_works_in_another_process():
+    audio, front = talker().mixture, FrontEnd()
+    front.process(audio[:30_000])
+    program = (
+        "import pickle, sys; f, a = pickle.load(sys.stdin.buffer); print(f.process(a).speech.sum())"
+    )
+    given = pickle.dumps((front, audio[30_000:50_000]))
+    result = subprocess.run(
+        [sys.executable, "-c", program], input=given, capture_output=True, check=True
+    )
+    assert result.stdout.decode().strip() == str(front.process(audio[30_000:50_000]).speech.sum())
+
+
+def test_flush_closes_each_talker_and_gives_their_utterance():
+    front = FrontEnd()
+    first, last = front.process(talker(snr=10).mixture[:40_000]), front.flush()
+    assert_speech_alternates([first, last])
+    assert kinds([last])[-2:] == ["talker_end", "speech_end"]
+    assert [utterance.end for utterance in last.utterances] == pytest.approx([2.5])
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(
+    switches=st.sets(st.integers(10, 59), min_size=1, max_size=6),
+    low_latency=st.booleans(),
+)
+def test_muting_closes_speech_and_starts_still_alternate(switches, low_latency):
+    front, chunks = FrontEnd(low_latency=low_latency), []
+    for n, block in enumerate(talker(snr=10).mixture[:96_000].reshape(60, -1, 2)):
+        front.muted ^= n in switches
+        chunks.append(front.process(block))
+        if front.muted:
+            assert kinds(chunks).count("speech_start") == kinds(chunks).count("speech_end")
+    chunks.append(front.flush())
+    assert_speech_alternates(chunks)
+    assert sum(len(chunk.utterances) for chunk in chunks) <= kinds(chunks).count("talker_start")
+
+
+def test_speech_that_goes_on_after_muting_is_a_new_utterance():
+    audio, front = talker(snr=10).mixture, FrontEnd(pause=1)
+    chunks = [front.process(audio[:40_000])]
+    front.muted = True
+    chunks.append(front.process(audio[40_000:43_200]))
+    front.muted = False
+    chunks += [front.process(audio[43_200:]), front.flush()]
+    before, after = (utterance for chunk in chunks for utterance in chunk.utterances)
+    assert 2.5 <= before.end < 2.55 and after.start < 3 and after.end > 10
+
+
+@pytest.mark.parametrize("size", [1, 160, 8000])
+@pytest.mark.parametrize("as_reference", [False, True])
+def test_floats_at_integer_scale_are_refused_in_any_block(size, as_reference):
+    audio, front = talker().mixture[:8000], FrontEnd()
+    chunks = [front.process(0 * audio), front.process(audio)]
+    with pytest.raises(ValueError, match="reference's float" if as_reference else "^float"):
+        for block in audio.reshape(-1, size, 2):
+            front.process(*((block, 32768 * block[:, 0]) if as_reference else (32768 * block,)))
+    if size > 1:
+        chunks += [front.process(audio), front.flush()]
+        assert np.array_equal(joined(chunks), enhance(np.vstack([0 * audio, audio, audio]), RATE))
+
+
+@pytest.mark.parametrize("value", [0.0, np.nan])
+@pytest.mark.parametrize("seconds", [0.5, 10])
+def test_input_without_sound_is_told_once(value, seconds, caplog):
+    chunks = in_blocks(np.full((round(seconds * RATE), 2), value), [4000])
+    assert notices(chunks, "device") == ["silent"]
+    assert "nothing can be heard" in caplog.text
+
+
+def test_returning_sound_is_told_but_not_each_pause_nor_muting():
+    word = np.pad(talker().mixture[20_000:28_000], ((0, 3 * RATE), (0, 0)))
+    assert notices(in_blocks(np.tile(word, (5, 1)), [4000]), "device") == ["silent", "ok"]
+    front = FrontEnd()
+    front.muted = True
+    assert kinds([front.process(word), front.flush()]) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "state", "reason"),
+    [
+        ({"direction": 20, "channels": (0,)}, "unavailable", "two working microphones"),
+        ({"ignore": [(0, 40)], "channels": (0,)}, "unavailable", "two working microphones"),
+        ({"ignore": [(0, 360)]}, "nothing_left", "every direction"),
+        ({"ignore": [(90, 270)]}, "nothing_left", "mirror"),
+    ],
+)
+def test_steering_that_cannot_work_says_why(options, state, reason, caplog):
+    audio, front = talker().mixture[:8000], FrontEnd(**options)
+    assert notices([front.process(audio)], "steering") == [state]
+    assert reason in caplog.text
+    front.steer(None)
+    front.ignore([] if "channels" in options else [(110, 160)])
+    assert notices([front.process(audio)], "steering") == ["ok"]
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, "left", True])
+def test_bad_angles_are_refused_and_change_nothing(bad):
+    front = FrontEnd(direction=10, width=50)
+    calls = (
+        front.steer,
+        front.set_heading,
+        lambda a: front.steer(0, a),
+        lambda a: front.ignore([(0, a)]),
+    )
+    for call in calls:
+        with pytest.raises(ValueError, match="degrees"):
+            call(bad)
+    assert front.controls == FrontEnd(direction=10, width=50).controls
+
+
+def test_interleaved_bytes_are_the_same_audio():
+    pcm = (talker().mixture[:20_000] * 32768).astype("<i2")
+    front = FrontEnd(input_channels=2)
+    chunk = front.process(pcm.tobytes(), bytearray(40_000))
+    assert np.array_equal(chunk.speech, FrontEnd().process(pcm, np.zeros(20_000)).speech)
+    for refused, data in (front, bytes(6)), (FrontEnd(), bytes(8)):
+        with pytest.raises(ValueError, match="input_channels"):
+            refused.process(data)
+
+
+@pytest.mark.parametrize("reference_rate", [22050, 48000])
+def test_a_reference_at_its_own_rate_cancels_as_well(speech, reference_rate):
+    voice = speech[: 4 * RATE]
+    hiss = np.random.default_rng(0).normal(0, 1e-4, (len(voice), 2))
+    heard = hiss + np.stack([0.5 * np.roll(voice, 8), 0.4 * np.roll(voice, 9)], axis=1)
+    played = resample_array(voice, RATE, reference_rate)
+    front, chunks = FrontEnd(reference_rate=reference_rate), []
+    for start in range(0, len(voice), 250):
+        first, last = (n * reference_rate // RATE for n in (start, start + 250))
+        chunks.append(front.process(heard[start : start + 250], played[first:last]))
+    output = joined([*chunks, front.flush()])
+    assert len(output) == len(voice)
+    assert decibels(output[2 * RATE :]) < decibels(heard[2 * RATE :]) - 40

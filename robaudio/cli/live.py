@@ -15,7 +15,7 @@ from robaudio.core.settings import Settings
 from robaudio.live.defaults import DEFAULT_BUFFER, DEFAULT_WAIT
 
 if TYPE_CHECKING:
-    from robaudio.live.statistics import Statistics
+    from robaudio.live.statistics import Statistics, TalkerStatus
     from robaudio.live.stream import Stream
 
 Input = Annotated[
@@ -108,7 +108,9 @@ def _show_status(stream: "Stream") -> None:
     terminal = console.Console(stderr=True)
     with live.Live(console=terminal, auto_refresh=False, redirect_stdout=False) as display:
         while not stream.wait(_REFRESH):
-            line = text.Text(status_line(stream.statistics()), no_wrap=True, overflow="crop")
+            line = text.Text(
+                status_line(stream.statistics(), terminal.width), no_wrap=True, overflow="crop"
+            )
             display.update(line, refresh=True)
 
 
@@ -117,14 +119,25 @@ def _meter(level: float) -> str:
     return "#" * filled + "." * (_METER_WIDTH - filled)
 
 
-def status_line(now: "Statistics") -> str:
-    """Within 80 columns for a pair, but for the talker's bearing at its end."""
+def _bearing(talker: "TalkerStatus") -> str:
+    angle = "?" if math.isnan(talker.azimuth) else f"{talker.azimuth:+.0f}"
+    return f"({angle})" if talker.ignored else angle + "*" * talker.speaking
+
+
+def status_line(now: "Statistics", columns: int = 80) -> str:
+    """Every talker's bearing fits: the delay, the gain and the load give way, in that order."""
     if now.absent or not now.levels:
         return f"waiting for {printable(', '.join(now.absent) or 'audio')}"
     levels = "/".join(f"{level:3.0f}" for level in now.levels)
-    talker = "" if math.isnan(now.azimuth) else f"  talker {now.azimuth:+.0f} deg"
-    return (
-        f"{_meter(max(now.levels))} in {levels} out {now.output_level:3.0f} dB "
-        f"gain {now.gain + now.volume:+3.0f} dB delay {1000 * now.delay:.0f} ms "
-        f"load {now.load:.0%} drops {now.lost + now.dropped:.1f} s{talker}"
-    )
+    talkers = " ".join(map(_bearing, now.talkers))
+    fields = {
+        "levels": f"{_meter(max(now.levels))} in {levels} out {now.output_level:3.0f} dB",
+        "gain": f"gain {now.gain + now.volume:+3.0f} dB",
+        "delay": f"delay {1000 * now.delay:.0f} ms",
+        "load": f"load {now.load:.0%}",
+        "drops": f"drops {now.lost + now.dropped:.1f} s" + (talkers and f" at {talkers}"),
+    }
+    for spare in "delay", "gain", "load":
+        if len(" ".join(fields.values())) > columns:
+            del fields[spare]
+    return " ".join(fields.values())

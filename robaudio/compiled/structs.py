@@ -1,5 +1,7 @@
 """Preallocated state that Python, kernels and C callbacks all see as one block of memory."""
 
+import functools
+import zlib
 from typing import Any, ClassVar, TypeVar, get_args
 
 import numba
@@ -65,6 +67,28 @@ def address_of(struct: Struct) -> int:
     It does not keep the struct alive.
     """
     return int(np.asarray(struct).ctypes.data)
+
+
+@functools.cache
+def _layout_version(dtype: np.dtype[Any]) -> int:
+    return zlib.crc32(repr(dtype.descr).encode())
+
+
+def freeze(struct: Struct) -> tuple[int, bytes]:
+    """For a pickle: NumPy's own would lose the alignment, and fit any later layout unchecked."""
+    return _layout_version(struct.dtype), _bytes_of(struct).tobytes()
+
+
+def thaw(struct_class: type[_Self], frozen: tuple[int, bytes]) -> _Self:
+    if frozen[0] != _layout_version(struct_class.dtype):
+        raise ValueError("this was pickled by another version of robaudio: make a new one")
+    struct = struct_class()
+    _bytes_of(struct)[:] = np.frombuffer(frozen[1], np.uint8)
+    return struct
+
+
+def _bytes_of(struct: Struct) -> NDArray[np.uint8]:
+    return np.asarray(struct).reshape(1).view(np.uint8)
 
 
 def pointer_cast(struct_class: type[_Self]) -> Any:

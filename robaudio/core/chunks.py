@@ -1,5 +1,6 @@
 """What the chain puts out: one record a hop, and the chunk that presents several to users."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.core.constants import HOP, MOST_TALKERS, RATE
 from robaudio.core.echo_report import EchoReport, echo_events
 from robaudio.core.microphone_report import MicrophoneReport, microphone_events
+from robaudio.core.notices import NoticeReport, notice_events
 
 if TYPE_CHECKING:
     from robaudio.core.utterances import Utterance
@@ -19,6 +21,8 @@ Event = dict[str, Any]
 STARTED, ENDED = 1, 2  # bits of a hop's events, for anyone, and of each talker's
 BEARING = 4  # a talker's only
 TALKER_EVENT, TALKER_ENDED, MICROPHONES_CHANGED, ECHO_NEWS = 8, 16, 32, 64  # a hop's only
+NOTICED, MUTING = 1 << 16, 1 << 17  # likewise
+SPEECH_EVENTS = STARTED | ENDED | TALKER_EVENT | TALKER_ENDED | MUTING  # the others bring a message
 SILENT, EVERYONES, OWN = range(3)  # where a talker's audio is
 
 
@@ -50,6 +54,8 @@ class Hop(Struct):
     robot_speaks: bool
     gain_db: float
     in_speech: bool
+    muted: bool
+    notices: NoticeReport
     selective: bool  # `speech` may leave somebody out, and `everyone` is filled
     microphones: MicrophoneReport
     echo: EchoReport
@@ -125,7 +131,7 @@ class Chunk:
         utterances: those that this chunk finishes.
     """
 
-    __slots__ = ("_extra_events", "hop", "hops", "length", "time", "utterances")
+    __slots__ = ("extra_events", "hop", "hops", "length", "time", "utterances")
 
     def __init__(
         self,
@@ -136,7 +142,7 @@ class Chunk:
         length: int | None = None,
     ) -> None:
         self.hops, self.hop, self.time = hops, hop, time
-        self._extra_events = extra_events
+        self.extra_events = extra_events
         self.length = len(hops) * hop if length is None else length
         self.utterances: Sequence[Utterance] = []
 
@@ -186,7 +192,7 @@ class Chunk:
     @property
     def events(self) -> list[Event]:
         """Dicts with a `time` and a `type`, in order of time."""
-        events = list(self._extra_events)
+        events = list(self.extra_events)
         for index in self.hops["events"].nonzero()[0].tolist():
             time = round(self.time + index * self.hop / RATE, 6)
             events += [{"time": time, **event} for event in _events_of(self.hops[index])]
@@ -196,7 +202,16 @@ class Chunk:
         return f"Chunk(time={self.time:.3f}, samples={self.length})"
 
 
+def log_messages(chunk: Chunk) -> None:
+    """For programs that read no events."""
+    for event in chunk.events:
+        if "message" in event:
+            logging.getLogger("robaudio").warning(event["message"])
+
+
 def _events_of(hop: Hop) -> Iterable[Event]:
+    if hop.events & NOTICED:
+        yield from notice_events(hop.notices)
     if hop.events & MICROPHONES_CHANGED:
         yield from microphone_events(hop.microphones)
     if hop.events & ECHO_NEWS:

@@ -1,7 +1,7 @@
 """Whole utterances, each one person's, cut from a stream of chunks for a recogniser."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,16 @@ class Utterances:
         self._longest = (settings or Settings()).longest_utterance
         self._hop = 0
         self._restart(0.0)
+
+    def __copy__(self) -> "Utterances":
+        """One that goes on by itself. Arrays are shared, since none is written twice."""
+        twin = object.__new__(Utterances)
+        vars(twin).update(vars(self), _waiting=self._waiting[:], _taken=self._taken[:])
+        twin._drafts = {
+            lane: replace(draft, pieces=draft.pieces[:], directions=draft.directions[:])
+            for lane, draft in self._drafts.items()
+        }
+        return twin
 
     def _restart(self, time: float) -> None:
         self._origin, self._samples, self._sorted, self._due = time, 0, 0, 0

@@ -8,24 +8,29 @@ import threading
 import time
 from collections.abc import Callable
 
+import numpy as np
+
 from robaudio.compiled.atomics import store_shared
 from robaudio.compiled.structs import Floats, address_of
+from robaudio.core.chunks import SPEECH_EVENTS, Chunk, log_messages
 from robaudio.core.constants import RATE
 from robaudio.core.settings import Settings
 from robaudio.live.devices import sound_server
 from robaudio.live.devices.discovery import Device, input_format
 from robaudio.live.devices.supervisor import Prepare, Supervisor
+from robaudio.live.playback import Player
 from robaudio.live.realtime.device_buffer import SharedBuffer, block_time, callback_code
 from robaudio.live.realtime.engine import adaptation_loop, attach_input, hop_loop, new_engine
+from robaudio.live.realtime.listeners import Listeners
 from robaudio.live.realtime.playout import Playout, attach
 from robaudio.live.realtime.priority import raise_priority
 from robaudio.live.realtime.reader import Journal, gap_event
+from robaudio.live.realtime.ring import Cursor
 from robaudio.live.realtime.system import await_wakeup_at, clock_time, open_wakeup
 from robaudio.live.realtime.voice import Voice
 from robaudio.live.routing import Routing
-from robaudio.pipeline.calibration.stage import messages_since
 from robaudio.pipeline.chain import Chain, hop_of, new_chain
-from robaudio.pipeline.tracking.attention import steer
+from robaudio.pipeline.controls import Controls, ControlState
 
 POLL = 0.05  # s, for threads that are in no hurry
 GOODBYE = 2.0  # s that closing gives threads which a driver or a full pipe may hold for ever
@@ -42,22 +47,29 @@ def join_all(threads: list[threading.Thread], timeout: float) -> bool:
     return not any(thread.is_alive() for thread in threads)
 
 
+def _mute(device_buffer: SharedBuffer, controls: ControlState) -> None:
+    device_buffer.state.muted = controls.muted
+
+
 class Runtime:
     """Runs from `start` until `stopping` is set, a thread fails, or the duration is over."""
 
     def __init__(self, routing: Routing, settings: Settings, probe: Floats | None = None) -> None:
-        self.routing, self.settings, self._direction = routing, settings, settings.direction
+        self.routing, self.settings = routing, settings
         self.hop = hop_of(settings)
         self.period = block_time(self.hop)
         self.engine = new_engine(self.hop, routing.buffer, probe)
-        for wakeup in (self.engine.wakeup, *self.engine.listeners):
-            open_wakeup(wakeup, self)
+        open_wakeup(self.engine.wakeup, self)
+        self.listeners = Listeners(self.engine)
         self.journal = Journal()
         self.input = Supervisor("input", routing.device, routing.wait, routing.buffer)
+        self.controls = Controls(settings, functools.partial(_mute, self.input.device_buffer))
         self.supervisors: list[Supervisor] = []
         self.chain: Chain | None = None
         self.voice: Voice | None = None
+        self.player: Player | None = None
         self.errors: list[BaseException] = []
+        self.error_raised = self.closed_with_error = False  # to a reader or by `close`; the latter
         self.stopping, self.ended = threading.Event(), threading.Event()
         self.silent_until = 0.0  # the stream's last moment, if its input was away by then
         self._speaker: Supervisor | None = None
@@ -126,21 +138,16 @@ class Runtime:
         engine = self.engine
         return float(engine.monitor.dropped + engine.microphone.dropped + engine.relay.dropped)
 
-    def steer(self, azimuth: float | None) -> None:
-        self._direction = Settings(direction=azimuth).direction
-        if self.chain is not None:
-            steer(self.chain.attention, self._direction, self.settings.width)
-
-    def speaker_voice(self) -> Voice:
+    def speaker(self) -> Player:
         """The running loudspeaker's queue. The default loudspeaker is opened on first use."""
         with self._opening_speaker:
             if not self._speaker and not self.stopping.is_set():
                 self._speaker = self._open("output", None, self._prepare_speaker, math.inf)
         if not self._speaker or not self._await_attempt(self._speaker):
             raise ValueError("the stream has ended: nothing can be played on it")
-        if not self._speaker.connected or not self.voice:
+        if not self._speaker.connected or not self.player:
             raise OSError(str(self._speaker.never_found or "the loudspeaker is gone: replug it"))
-        return self.voice
+        return self.player
 
     def _await_attempt(self, supervisor: Supervisor) -> bool:
         while not supervisor.tried.wait(POLL) and not self.stopping.is_set():
@@ -191,7 +198,7 @@ class Runtime:
             device, self.settings, self.routing.input_rate, self.routing.input_channels
         )
         self.chain = new_chain(self.settings, rate, n_channels, live=True)
-        self.steer(self._direction)
+        self.controls.attach(self.chain.attention)
         device_buffer.configure(True, rate, n_channels, self.period)
         attach_input(self.engine, device_buffer, self.chain)
         self._attach_reference()
@@ -211,6 +218,8 @@ class Runtime:
         self._configure_output(device, device_buffer, sound_server.ECHO_SINK_RATE)
         attach(self.engine.relay, device_buffer, sound_server.ECHO_SINK_RATE, device_buffer.rate)
         self.voice = Voice(device_buffer)
+        self.player = Player(self.voice, self.engine, self.listeners, self.routing.buffer)
+        self._threads.append(self.spawn(self.player.run))
         self._attach_reference()
 
     def _prepare_sink(self, _: Device, device_buffer: SharedBuffer) -> None:
@@ -231,24 +240,23 @@ class Runtime:
     def _report(self, supervisor: Supervisor, state: str, message: str) -> None:
         event = {"type": "device", "state": state, "kind": supervisor.kind, "message": message}
         self.journal.add({"time": round(self.time, 6), **event})
-        if supervisor is self._speaker and self.voice and state == "lost":
-            self.voice.stop()  # or it would finish the sentence when it returns
+        if supervisor is self._speaker and self.player and state == "lost":
+            self.player.stop()  # or it would finish the sentence when it returns
         if state != "missing" or math.isinf(self.routing.wait):  # else an error is soon to follow
             _log.warning(message)
 
     def _oversee(self) -> None:
         """Tell what the kernels cannot, and take the stream down when its time has come."""
         engine, last = self.engine, (self.routing.duration or math.inf) + 0.1
-        reported, howling, dropped = 0, False, 0.0
+        cursor, howling, dropped = Cursor(engine.ring, np.asarray(engine.hops)), False, 0.0
         try:
             while not self.stopping.wait(POLL) and self.time < last:
                 before, dropped = dropped, self.dropped
                 if dropped == before:  # one event for each spell
                     self._report_drops(dropped)
-                if self.chain is not None:
-                    messages, reported = messages_since(self.chain.calibration, reported)
-                    for message in () if engine.probing else messages:  # a cable gives copies
-                        _log.warning(message)
+                for _, hops in () if engine.probing else cursor.take():  # a cable gives copies
+                    if (hops["events"] & ~SPEECH_EVENTS).any():
+                        log_messages(Chunk(hops, self.hop, 0.0))
                 if engine.guard.alert and not howling:
                     _log.warning("turned the output down as it began to howl: use headphones")
                 howling = bool(engine.guard.alert)
@@ -269,10 +277,11 @@ class Runtime:
         with self._opening_speaker:
             for supervisor in self.supervisors:
                 supervisor.close()
-        if self.voice:
-            self.voice.stop()
         self.engine.running = 0
         self._compiled.set()
+        with self._preparing:
+            if self.player:
+                self.player.close()
         join_all(self._threads, GOODBYE)
         self._server_modules.close()
         asked_for = (

@@ -8,11 +8,18 @@ import numpy as np
 from robaudio.compiled.atomics import load_shared
 from robaudio.core.constants import RATE
 from robaudio.core.microphone_report import describe_microphones
-from robaudio.live.realtime.ring import MOST_SLOTS
 from robaudio.live.runtime import Runtime
 
 _LEVEL_TIME = 0.1  # s
 _QUIETEST = 1e-12  # -120 dBFS
+
+
+@dataclass(frozen=True)
+class TalkerStatus:
+    id: int
+    azimuth: float  # NaN with one microphone
+    speaking: bool
+    ignored: bool
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Statistics:
     volume: float = 0.0  # dB; below 0 while an output device is turned down for howling
     speech_probability: float = math.nan
     azimuth: float = math.nan
+    talkers: tuple[TalkerStatus, ...] = ()  # all who are tracked, by id
     microphones: str = "ok"  # or why only one is in use
     delay: float = math.nan  # to a chunk, or to the output device with its nominal buffer
     load: float = math.nan  # time spent in the chain over time heard
@@ -48,7 +56,7 @@ def measure(runtime: Runtime) -> Statistics:
     count = load_shared(engine.ring, "count")
     if not count or runtime.chain is None:
         return Statistics(runtime.time, absent)
-    last_second = np.arange(max(count - RATE // runtime.hop, 0), count) % MOST_SLOTS
+    last_second = np.arange(max(count - RATE // runtime.hop, 0), count) % engine.ring.slots
     hops = np.asarray(engine.hops)[last_second[-round(_LEVEL_TIME * RATE / runtime.hop) :]]
     received = load_shared(device_buffer.state.ring, "count")
     recent = np.arange(received - round(_LEVEL_TIME / runtime.period), received) % len(
@@ -72,6 +80,13 @@ def measure(runtime: Runtime) -> Statistics:
         volume=20 * math.log10(engine.guard.volume),
         speech_probability=float(hops["speech_probability"].max()),
         azimuth=float(hops[-1]["azimuth"]),
+        talkers=tuple(
+            TalkerStatus(*lane)
+            for lane in sorted(
+                hops[-1]["talkers"][["id", "azimuth", "in_speech", "ignored"]].tolist()
+            )
+            if lane[0]
+        ),
         microphones=state if state == "ok" else reason,
         delay=float(runtime.chain.latency + max(backlog, onward)),
         load=float(engine.costs[last_second].mean() * RATE / runtime.hop + engine.adapting / heard),

@@ -1,7 +1,9 @@
 """All that users do with a live stream."""
 
+import asyncio
 import atexit
-import collections
+import contextlib
+import dataclasses
 import functools
 import itertools
 import math
@@ -11,32 +13,33 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from numpy.typing import ArrayLike
-
 from robaudio.compiled.atomics import load_shared
-from robaudio.compiled.structs import Floats, address_of
+from robaudio.compiled.structs import Floats
 from robaudio.core.chunks import Chunk
 from robaudio.core.limits import check_rate
+from robaudio.core.microphone_report import MEASURED
 from robaudio.core.settings import Settings
-from robaudio.core.utterances import Utterance, Utterances
+from robaudio.core.utterances import Utterance
 from robaudio.files.outputs import is_stream
-from robaudio.frontend import as_float32
 from robaudio.live import recordings
 from robaudio.live.devices.discovery import settings_in_force
-from robaudio.live.realtime.reader import Reader
+from robaudio.live.playable import Playable, as_mono
+from robaudio.live.playback import Playback
+from robaudio.live.readers import Bookmarks, Loop, Place
 from robaudio.live.realtime.ring import Cursor
-from robaudio.live.realtime.system import Wakeup, await_wakeup_at
 from robaudio.live.runtime import GOODBYE, POLL, Runtime, join_all
 from robaudio.live.statistics import Statistics, measure
+from robaudio.pipeline.controls import Steerable
 
 
-class Stream:
+class Stream(Steerable):
     """Cleaned live audio; made by `robaudio.listen`. Iterate it for chunks, and close it.
 
     Capture, processing and playback go on whatever the calling program does. Chunks wait for
     their consumer for over a minute; after that the oldest are dropped, and a `gap` says so.
     An error on a background thread ends the stream, and is raised by the loop or by `close`.
-    One thread iterates; everything else may be used from any.
+    All of it may be used from any thread or task. Loops that run side by side each get everything;
+    a loop that follows another goes on where that one was left.
 
     Attributes:
         hop: output samples for each value of a chunk's probability and azimuth.
@@ -44,9 +47,8 @@ class Stream:
     """
 
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self.hop, self._raised = runtime, runtime.hop, False
-        self._chunks = _Chunks(runtime, runtime.engine.listeners[0])
-        self._utterances, self._heard = Utterances(runtime.settings), collections.deque[Utterance]()
+        self._runtime, self.hop, self._controls = runtime, runtime.hop, runtime.controls
+        self._bookmarks = Bookmarks(runtime)
         self._writers: list[threading.Thread] = []
         self._pid = os.getpid()
         atexit.register(self._shut_down)
@@ -60,17 +62,25 @@ class Stream:
         self.start_time = self.unix_time(0.0)
         routing, path = runtime.routing, runtime.routing.output_path
         if path:
-            chunks = _Chunks(runtime, runtime.engine.listeners[1] if is_stream(path) else None)
+            chunks = self._for_writer(promptly=is_stream(path))
             self._writers.append(
                 runtime.spawn(lambda: recordings.write_speech(chunks, path, routing.force))
             )
         if routing.events:
             task = functools.partial(
-                recordings.write_events, _Chunks(runtime), Path(routing.events)
+                recordings.write_events, self._for_writer(), Path(routing.events)
             )
             self._writers.append(runtime.spawn(lambda: task(routing.force)))
         if routing.record:
             self._writers.append(runtime.spawn(self._record))
+
+    def _for_writer(self, promptly: bool = False) -> Iterator[Chunk]:
+        """Unless `promptly`, in batches. Errors are left for the program's own loop."""
+        runtime = self._runtime
+        place, wait = Place(runtime), runtime.listeners.wait if promptly else runtime.ended.wait
+        while not place.finished:
+            wait(POLL)
+            yield from iter(place.next_chunk, None)
 
     def _record(self) -> None:
         routing, runs = self._runtime.routing, self.raw()
@@ -81,34 +91,31 @@ class Stream:
             else:
                 recordings.write_raw(runs, self.rate, path, routing.force)
 
-    def __iter__(self) -> Iterator[Chunk]:
-        return self
+    def __iter__(self) -> Loop[Chunk]:
+        """Each chunk is all that came since the last, up to any gap. It may hold events alone."""
+        return Loop(self._bookmarks.begin(), Place.next_chunk, self._bookmarks)
+
+    __aiter__ = __iter__
 
     def __next__(self) -> Chunk:
-        """All that was captured since the last chunk, up to any gap. It may hold events alone."""
-        chunk = next(self._chunks, None)
-        if chunk is None:
-            self._raise_error()
-            raise StopIteration
-        if self.muted:  # captured before muting began, but not handed out by then
-            for field in ("speech", "noise", "unprocessed", "speech_probability", "confidence"):
-                chunk.hops[field] = 0
-            chunk.hops["azimuth"] = math.nan
-        return chunk
+        return self.read()
 
-    def utterances(self) -> Iterator[Utterance]:
-        """Whole utterances, ready for a recogniser. It consumes the stream's chunks."""
-        while True:
-            while self._heard:
-                yield self._heard.popleft()
-            chunk = next(self, None)
-            if chunk is None:
-                yield from self._utterances.flush()
-                return
-            if len(chunk.hops):
-                self._heard += self._utterances.add(chunk)
-            elif not self._runtime.input.connected:  # no pause will come to close it
-                self._heard += self._utterances.flush()
+    def read(self, timeout: float | None = None) -> Chunk:
+        """The next chunk, as `next` gives it; or TimeoutError after `timeout` seconds."""
+        with contextlib.closing(iter(self)) as loop:
+            return loop.read(timeout)
+
+    async def __anext__(self) -> Chunk:
+        with contextlib.closing(iter(self)) as loop:
+            return await anext(loop)
+
+    def utterances(self) -> Loop[Utterance]:
+        """Whole utterances, ready for a recogniser, in place of the chunks that finish them."""
+        return Loop(self._bookmarks.begin(), Place.next_utterance, self._bookmarks)
+
+    def chunks(self, backlog: bool = True) -> Loop[Chunk]:
+        """A loop that no other follows on from. It begins at the stream's start, or else now."""
+        return Loop(Place(self._runtime, backlog), Place.next_chunk)
 
     def raw(self) -> Iterator[tuple[int, Floats]]:
         """The device's own audio from the start, as runs of (first frame, (frames, channels))."""
@@ -133,47 +140,39 @@ class Stream:
                 device_buffer.blocks[0, :0],
             )
 
-    def steer(self, azimuth: float | None) -> None:
-        """Listen toward an azimuth in degrees and turn other voices down; None resumes tracking."""
-        self._runtime.steer(azimuth)
+    def play(self, audio: Playable, rate: int, interruptible: bool = False) -> Playback:
+        """Queue audio on the loudspeaker, in mono, and cancel its echo.
 
-    @property
-    def muted(self) -> bool:
-        """While set, samples are zeroed as they leave the device, so they reach nothing at all."""
-        return bool(self._runtime.input.device_buffer.state.muted)
-
-    @muted.setter
-    def muted(self, muted: bool) -> None:
-        self._runtime.input.device_buffer.state.muted = bool(muted)
-
-    def play(self, audio: ArrayLike, rate: int) -> None:
-        """Queue (samples) or (samples, channels) on the loudspeaker, and cancel its echo.
-
-        It plays in mono, after what is already queued. The call returns at once, unless it must
-        first open the default loudspeaker or about a minute is queued.
+        `audio` is (samples), (samples, channels) or bytes of mono int16; or any iterable of such
+        blocks, which is drawn on as it plays. With `interruptible`, a person's speech stops it, and
+        all else that is queued so. The call returns at once, unless it must first open the default
+        loudspeaker or a minute is already queued.
         """
-        samples, rate = as_float32(audio), check_rate(rate)
-        if samples.ndim != 1 and not (samples.ndim == 2 and 1 <= samples.shape[1] <= 8):
-            raise ValueError(f"audio must be (samples) or (samples, channels), not {samples.shape}")
-        self._runtime.speaker_voice().play(
-            samples if samples.ndim == 1 else samples.mean(axis=1), rate
-        )
+        mono, rate = as_mono(audio), check_rate(rate)
+        return self._runtime.speaker().play(mono, rate, interruptible)
 
     def stop_playing(self) -> None:
         """Drop all that `play` has queued."""
-        if self._runtime.voice:
-            self._runtime.voice.stop()
+        if self._runtime.player:
+            self._runtime.player.stop()
 
     @property
     def playing(self) -> bool:
-        """Whether some of what `play` queued has yet to reach the device."""
-        runtime = self._runtime
-        return bool(runtime.voice and runtime.voice.queued and not runtime.stopping.is_set())
+        """Whether some of what `play` queued has yet to be heard."""
+        return bool(self._runtime.player and self._runtime.player.playing)
 
     @property
     def settings(self) -> Settings:
-        """Those in force, with the profile that the device's name suggested."""
-        return settings_in_force(self._runtime.settings, self._runtime.input.n_channels)
+        """Those in force, with the profile that the device's name suggested and the steering."""
+        runtime, now = self._runtime, self.controls
+        steered = dataclasses.replace(
+            runtime.settings, direction=now.direction, width=now.width, ignore=now.ignore
+        )
+        settings = settings_in_force(steered, runtime.input.n_channels)
+        report = None if runtime.chain is None else runtime.chain.calibration.report
+        if report is not None and report.spacing_source == MEASURED and not settings.array:
+            return dataclasses.replace(settings, spacing=round(float(report.spacing), 4))
+        return settings
 
     @property
     def rate(self) -> int:
@@ -208,7 +207,10 @@ class Stream:
     def close(self) -> None:
         """Release the devices and finish the files. It returns even if a device is frozen."""
         self._shut_down()
-        self._raise_error()
+        runtime = self._runtime
+        if runtime.errors and not runtime.error_raised:
+            runtime.error_raised = runtime.closed_with_error = True
+            raise runtime.errors[0]
 
     def _shut_down(self) -> None:
         atexit.unregister(self._shut_down)
@@ -217,11 +219,6 @@ class Stream:
         self._runtime.stopping.set()
         self._runtime.ended.wait(3 * GOODBYE)
         join_all(self._writers, GOODBYE)
-
-    def _raise_error(self) -> None:
-        if self._runtime.errors and not self._raised:
-            self._raised = True
-            raise self._runtime.errors[0]
 
     def __enter__(self) -> "Stream":
         return self
@@ -232,30 +229,8 @@ class Stream:
         else:
             self._shut_down()
 
-
-class _Chunks:
-    """A runtime's chunks until it ends. Not a generator, which one Ctrl-C would finish for good."""
-
-    def __init__(self, runtime: Runtime, wakeup: Wakeup | None = None) -> None:
-        """With a wakeup it wakes for each hop; without, it looks now and then."""
-        self._runtime, self._wakeup = runtime, 0 if wakeup is None else address_of(wakeup)
-        self._reader = Reader(runtime.engine, runtime.journal, runtime.routing.duration)
-        self._pending = collections.deque[Chunk]()
-        self._finished = False
-
-    def __iter__(self) -> Iterator[Chunk]:
+    async def __aenter__(self) -> "Stream":
         return self
 
-    def __next__(self) -> Chunk:
-        while not self._pending:
-            if self._finished:
-                raise StopIteration
-            if self._wakeup:
-                await_wakeup_at(self._wakeup, round(1000 * POLL))
-            else:
-                self._runtime.ended.wait(POLL)
-            self._finished = self._runtime.ended.is_set()
-            self._pending += self._reader.take()
-            if self._finished and self._runtime.silent_until:
-                self._pending.append(self._reader.finish(self._runtime.silent_until))
-        return self._pending.popleft()
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        await asyncio.to_thread(self.__exit__, kind)

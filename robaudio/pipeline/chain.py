@@ -52,6 +52,7 @@ from robaudio.pipeline.suppression.weights import USUAL_START_ODDS, install_weig
 from robaudio.pipeline.talkers import NOBODY, Talkers, cast_roles, detect_talkers, dismiss, separate
 from robaudio.pipeline.tracking.attention import UNIT, Attention, ignore, steer
 from robaudio.pipeline.tracking.tracker import Tracker, face, follow_talkers, place_tracker
+from robaudio.pipeline.watch import Watch, report_watch, watch_attention, watch_input
 
 _BEAM_KEPT = {"learned": 0.33, "subtraction": 0.35, "none": 0.0}  # in `asr` mode
 _STALE_TURN = 30.0  # degrees of the array's own turning that void what the beams have learnt
@@ -66,6 +67,7 @@ class Chain(Struct):
     revision: int  # of the layout that the stages know
     rule: ActivityRule
     attention: Attention
+    watch: Watch
 
     intake: Intake
     stft: Stft
@@ -225,6 +227,7 @@ def _report(chain: Chain, hop: Hop) -> None:
     report_speech(chain.output, talkers, chain.rule, anyones, hop)
     hop.events |= MICROPHONES_CHANGED * report_microphones(chain.calibration, hop.microphones)
     hop.events |= ECHO_NEWS * report_echo(chain.common.echo, hop.echo)
+    report_watch(chain.watch, hop)
     hop.index = chain.steps - 2
 
 
@@ -233,12 +236,15 @@ def step(chain: Chain, hop: Hop) -> bool:
     """Process the full hop into `hop`. False for the first, which is the leading delay."""
     chain.intake.filled = 0
     chain.steps += 1
+    watch_input(chain.watch, chain.intake.microphones[:], chain.calibration.lanes, chain.hop)
     report_unprocessed(chain.output, chain.intake.microphones[chain.calibration.lead], hop)
     keep_untouched(chain.output, chain.stft, chain.intake.microphones[0])
     cancel_echo(chain.common.echo, chain.intake, chain.stft, chain.calibration.lead)
     heard = _transform(chain)
     if heard:
         _enhance(chain)
+        can_aim = chain.common.layout.oriented and not chain.output.passes_through
+        watch_attention(chain.watch, chain.attention, chain.tracker, can_aim, chain.heard_steps)
     else:
         fall_silent(chain.everyone)
         for t in range(MOST_TALKERS):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from scenes import assert_speech_alternates, talker
 
 from robaudio import enhance, simulation
 from robaudio.core.settings import Settings
 from robaudio.live.realtime.offline import OfflineEngine
-from robaudio.live.realtime.ring import MOST_SLOTS
 
 RATE = 16000
 
@@ -88,7 +88,7 @@ def test_chunks_wait_a_minute_and_then_the_loss_is_a_gap(low_latency):
     feed(offline, clock_signal(0, 64))
     (chunk,) = offline.chunks()
     assert (chunk.time, gaps_of([chunk])) == (0, [])
-    seconds = MOST_SLOTS * offline.chain.hop / RATE + 8
+    seconds = offline.engine.ring.slots * offline.chain.hop / RATE + 8
     feed(offline, clock_signal(64, seconds), start=64)
     (later,) = offline.chunks()
     (gap,) = gaps_of([later])
@@ -105,6 +105,21 @@ def test_input_that_the_hop_loop_slept_through_is_a_gap():
     chunks = offline.chunks()
     assert sum(gap["duration"] for gap in gaps_of(chunks)) == pytest.approx(80, abs=0.05)
     assert_times_are_capture_times(chunks)
+
+
+@pytest.mark.parametrize("cause", ["gap", "muting"])
+def test_speech_is_closed_where_it_is_cut_and_starts_again(cause):
+    offline, audio = OfflineEngine(Settings(pause=1)), talker(snr=10).mixture
+    feed(offline, audio[:40_960])
+    offline.device_buffer.state.muted = cause == "muting"
+    feed(offline, audio[40_960 : 44_032 if cause == "muting" else 0], start=2.56)
+    offline.device_buffer.state.muted = False
+    feed(offline, np.vstack([audio[44_032:], audio[:RATE]]), 2.752, overflowed=cause == "gap")
+    chunks = offline.chunks()
+    assert_speech_alternates(chunks)
+    before, after = (utterance for chunk in chunks for utterance in chunk.utterances)
+    assert before.end == pytest.approx(2.56, abs=0.04)
+    assert after.start < 3.2 and after.end > 10
 
 
 def test_muted_samples_are_stored_nowhere():

@@ -18,6 +18,8 @@ from scipy.signal import correlate
 from virtual_audio import onset, wait_until
 
 from robaudio.cli import main
+from robaudio.cli.live import status_line
+from robaudio.live.statistics import Statistics, TalkerStatus
 from robaudio.simulation.demo import demo_scene
 
 RATE = 16000
@@ -159,3 +161,10 @@ def test_latency_plays_only_quietly_and_admits_an_open_loop(audio, capsys):
     assert main(["latency", *loop.split()]) == 1
     assert "was not heard" in capsys.readouterr().err
     assert 0.01 < np.abs(tap()).max() < 0.06
+
+
+def test_the_meter_shows_every_talker_within_80_columns():
+    talkers = tuple(TalkerStatus(n, -100.0 - n, n == 1, n > 1) for n in range(1, 5))
+    now = Statistics(0, (), (-120, -120), -120, 50, talkers=talkers, delay=0.1, load=1, lost=100)
+    assert status_line(now).endswith("-101* (-102) (-103) (-104)")
+    assert len(status_line(now)) <= 80

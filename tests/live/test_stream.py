@@ -1,12 +1,17 @@
 """`robaudio.listen` on real PortAudio streams."""
 
+import asyncio
+import contextlib
+import itertools
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import soundfile
+from scenes import assert_speech_alternates
 from simulated_devices import last_reference, tones, worst_click
 from virtual_audio import onset, virtual_audio, wait_until
 
@@ -166,10 +171,13 @@ def test_muting_delivers_and_records_nothing(audio, tmp_path):
     with robaudio.listen("microphone", record=record, **PLAIN) as stream:
         audio.play(hiss(20))
         wait_until(lambda: next(stream).speech.any())
-        time.sleep(0.1)
+        time.sleep(0.3)
+        before = stream.time
         stream.muted = True
-        start = stream.time
-        assert not joined(read_for(stream, 0.5)).any()
+        start, chunks = stream.time, read_for(stream, 0.5)
+        heard, first = joined(chunks), chunks[0].time
+        assert heard[: round((before - first - 0.1) * RATE)].all()  # unread, but caught before
+        assert not abs(heard[round((start - first + 0.05) * RATE) :]).any()
         end = stream.time
         stream.muted = False
         assert joined(read_for(stream, 0.5)).any()
@@ -239,6 +247,127 @@ def test_a_slow_consumer_gets_every_utterance_whole(audio, speech):
     assert heard[1].azimuth == pytest.approx(40, abs=15)
 
 
+def test_threads_and_tasks_each_get_everything(audio, speech):
+    scene = simulation.scene(np.random.default_rng(0), np.pad(speech, (RATE, 0)), snr=25)
+
+    async def impatient(loop):
+        found = []
+        with contextlib.suppress(StopAsyncIteration):
+            while True:
+                with contextlib.suppress(asyncio.TimeoutError):
+                    found.append(await asyncio.wait_for(anext(loop), 0.005))
+        return found
+
+    async def patient(loop):
+        return [each async for each in loop]
+
+    async def main():
+        async with robaudio.listen("microphone", duration=3.5, pause=2) as stream:
+            audio.play(scene.mixture)
+            chunks = patient(stream), impatient(aiter(stream)), asyncio.to_thread(list, stream)
+            utterances = patient(stream.utterances()), asyncio.to_thread(list, stream.utterances())
+            return await asyncio.gather(*chunks, *utterances), stream.statistics()
+
+    (*readers, (first,), (second,)), now = asyncio.run(main())
+    for chunks in readers:
+        assert len(joined(chunks)) == 3.5 * RATE
+        assert np.array_equal(joined(chunks), joined(readers[0]))
+        assert_speech_alternates(chunks)  # though the stream ends in mid-sentence
+        (own,) = (utterance for chunk in chunks for utterance in chunk.utterances)
+        assert np.array_equal(own.speech, first.speech)
+    assert np.array_equal(first.speech, second.speech)
+    assert [(each.id, each.speaking) for each in now.talkers] == [(first.talker, True)]
+
+
+def test_one_loop_after_another_carries_on(audio):
+    with robaudio.listen("microphone", **PLAIN) as stream:
+        audio.play(hiss(10))
+        chunks = [next(stream), *itertools.islice(stream, 3), next(stream)]
+        for _ in range(2):
+            with ThreadPoolExecutor(1) as pool:
+                chunks.append(pool.submit(next, stream).result())
+            chunks += itertools.islice(stream, 2)
+        for chunk in stream:
+            chunks.append(chunk)
+            inner = next(stream)
+            break
+        with pytest.raises(TimeoutError):
+            stream.utterances().read(timeout=0)
+        joining = next(stream.chunks(backlog=False))
+        from_start = next(stream.chunks())
+    starts = np.cumsum([0, *(len(chunk.speech) for chunk in chunks)]) / RATE
+    assert [chunk.time for chunk in [*chunks, inner]] == pytest.approx(starts)
+    assert from_start.time == 0 and joining.time > inner.time
+    assert not events_of([joining], "gap")
+
+
+def test_a_lost_device_closes_speech_at_once(audio, speech):
+    scene, chunks = (
+        simulation.scene(np.random.default_rng(0), np.pad(speech, (RATE, 0)), snr=25),
+        [],
+    )
+    with robaudio.listen("microphone", pause=5) as stream:
+        audio.play(scene.mixture)
+        while not events_of(chunks, "talker_start"):
+            chunks.append(stream.read(timeout=10))
+        audio.unplug()
+        read_until(stream, "lost", chunks)
+    assert_speech_alternates(chunks)
+    assert sum(len(chunk.utterances) for chunk in chunks) == 1
+
+
+def test_playbacks_take_blocks_and_bytes_and_each_stops_alone(audio):
+    def steady(level, seconds):
+        return np.full(round(seconds * RATE), round(level * 32768), "<i2")
+
+    def failing():
+        yield steady(0.4, 0.2)
+        raise ConnectionError("the synthesiser hung up")
+
+    tap, data = audio.record(), steady(0.3, 0.5).tobytes()
+    with robaudio.listen("microphone", buffer=ROOMY, **PLAIN) as stream:
+        endless = stream.play(itertools.repeat(steady(0.1, 0.5)), RATE)
+        dropped = stream.play(steady(0.2, 1).tobytes(), RATE)
+        pieces = stream.play([data[:333], data[333:]], RATE)
+        broken = stream.play(failing(), RATE)
+        assert not endless.wait(0.01)
+        wait_until(lambda: endless.seconds_played > 0.3)
+        dropped.stop()
+        endless.stop()
+        assert pieces.wait(10)
+        with pytest.raises(ConnectionError):
+            broken.wait(10)
+        assert not stream.playing
+        with pytest.raises(ValueError, match="within ±1"):
+            stream.play(steady(0.5, 1).astype(float), RATE)
+        wait_until(lambda: (abs(tap() - 0.4) < 0.01).sum() > 0.19 * RATE)
+    seconds = [(abs(tap() - level) < 0.01).sum() / RATE for level in (0.1, 0.2, 0.3)]
+    said = [each.seconds_played for each in (endless, dropped, pieces)]
+    assert said == pytest.approx(seconds, abs=0.03)
+    assert said[1:] == [0, 0.5] and not endless.interrupted
+
+
+def test_a_person_interrupts_only_what_may_be(audio, speech):
+    scene = simulation.scene(np.random.default_rng(0), np.pad(speech, (RATE, 0)), snr=25)
+
+    async def synthesiser():
+        for _ in range(100):
+            yield speech[::-1][:RATE]
+
+    async def main():
+        async with robaudio.listen("microphone", speaker="loudspeaker", buffer=ROOMY) as stream:
+            said = [stream.play(synthesiser(), RATE, interruptible=True) for _ in range(2)]
+            said.append(stream.play(speech[: RATE // 2], RATE))
+            audio.play(scene.mixture)
+            await asyncio.wait_for(said[2], 20)
+            return said
+
+    first, second, last = asyncio.run(main())
+    assert (first.interrupted, second.interrupted, last.interrupted) == (True, True, False)
+    assert 0.8 < first.seconds_played < 6
+    assert (second.seconds_played, last.seconds_played) == (0, 0.5)
+
+
 def test_steering_reaches_the_chain(audio):
     with robaudio.listen("microphone", **PLAIN) as stream:
         tracking = stream._runtime.chain.attention.steered
@@ -246,5 +375,10 @@ def test_steering_reaches_the_chain(audio):
         assert stream._runtime.chain.attention.steered == -30_000
         stream.steer(None)
         assert stream._runtime.chain.attention.steered == tracking
+        stream.ignore([(10, 20)])
+        stream.set_heading(-90)
+        attention = stream._runtime.chain.attention
+        assert (attention.ignored.sum(), attention.heading) == (10, 270_000)
+        assert stream.settings.ignore == ((10, 20),)
         with pytest.raises(ValueError, match="direction"):
             stream.steer(float("nan"))

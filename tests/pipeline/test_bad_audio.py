@@ -67,7 +67,7 @@ def denormal_fields(struct):
 def test_digital_silence_stays_silent(suppressor):
     chunk = FrontEnd(suppressor=suppressor, gain="auto").process(np.zeros((3 * RATE, 2)))
     assert not chunk.speech.any()
-    assert not chunk.events
+    assert [event["state"] for event in chunk.events] == ["silent"]
 
 
 def test_a_steady_offset_changes_nothing(suppressor):

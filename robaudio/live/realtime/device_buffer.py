@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import types
+from numpy.typing import NDArray
 
 from robaudio.compiled.atomics import store_release
 from robaudio.compiled.jit import c_function_code, inline, kernel
@@ -56,6 +57,7 @@ class DeviceBuffer(Struct):
     pace: Clock  # for placing audio in time
     tally: Clock  # for counting what was lost
     ring: Ring
+    zeroed: NDArray[np.uint8] = array(MOST_SLOTS)  # for each of its slots: by muting
     samples: Floats = array(_MOST_SAMPLES)
 
 
@@ -157,6 +159,7 @@ def receive(device_buffer: DeviceBuffer, block: Any, time: np.float64, overflowe
     ]
     for n in range(device_buffer.block * device_buffer.n_channels):
         slot[n] = block[n] if audible else 0.0
+    device_buffer.zeroed[device_buffer.ring.count % device_buffer.ring.slots] = not audible
     publish(device_buffer.ring, device_buffer.moved + device_buffer.lost)
     store_release(device_buffer, "moved", device_buffer.moved + device_buffer.block)
 

@@ -9,7 +9,13 @@ from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats, Struct, address_of, array, pointer_cast
 from robaudio.core.chunks import Hop
 from robaudio.core.constants import HOP, RATE
-from robaudio.live.realtime.device_buffer import DeviceBuffer, SharedBuffer, device_buffer_at
+from robaudio.core.limits import RATE_RANGE
+from robaudio.live.realtime.device_buffer import (
+    CAPACITY,
+    DeviceBuffer,
+    SharedBuffer,
+    device_buffer_at,
+)
 from robaudio.live.realtime.guard import Guard, configure_guard, protect
 from robaudio.live.realtime.playout import Playout, play_out, read_back
 from robaudio.live.realtime.ring import MOST_SLOTS, SAFETY_SLOTS, Ring, publish
@@ -17,6 +23,8 @@ from robaudio.live.realtime.system import Wakeup, await_wakeup, now, sleep, wake
 from robaudio.pipeline.chain import Chain, adapt, chain_at, hop_is_ready, push, step
 
 LONGEST_PROBE = 3 * RATE
+BACKLOG = 65  # s of hops that wait for a reader
+MOST_LISTENERS = 16
 
 _MARGIN_SHARE = 0.75  # of an output's buffer
 _REFERENCE_LEAD = 0.01  # s, so that the reference precedes its echo even with tiny buffers
@@ -27,7 +35,7 @@ class Engine(Struct):
     running: int
     margin: float  # s from the moment that a hop could be ready until an output fetches it
     wakeup: Wakeup  # woken by each block of input
-    listeners: list[Wakeup] = array(2)  # woken by each hop: for the user's loop, and for a pipe
+    listeners: list[Wakeup] = array(MOST_LISTENERS)  # each hop wakes those that are open
     input: int  # a buffer's address, 0 until attached; likewise `sink`
     chain: int
     blocks_read: int
@@ -48,8 +56,12 @@ class Engine(Struct):
     probe: Floats = array(LONGEST_PROBE)
 
     ring: Ring
-    hops: list[Hop] = array(MOST_SLOTS)
     costs: Floats = array(MOST_SLOTS)  # s that each hop took
+    keeps_reference: bool
+    reference_ring: Ring  # in the input's blocks
+    # Address space only: memory is used as far as the rings reach.
+    hops: list[Hop] = array(MOST_SLOTS)
+    references: Floats = array(CAPACITY * RATE_RANGE[1])
 
 
 engine_at = pointer_cast(Engine)
@@ -59,30 +71,43 @@ def new_engine(hop: int, buffer: float, probe: Floats | None = None) -> Engine:
     """An engine whose loops return as soon as they have nothing to do, until it is `running`."""
     engine = Engine()
     engine.margin = _MARGIN_SHARE * buffer
-    engine.ring.slots, engine.ring.step = MOST_SLOTS, hop
+    engine.ring.slots, engine.ring.step = BACKLOG * RATE // hop + SAFETY_SLOTS, hop
     if probe is not None:
         engine.probing, engine.probe[: len(probe)] = True, probe
-    np.asarray(engine.hops).view(np.uint8).fill(0)  # takes the page faults now
+    np.asarray(engine.hops)[: engine.ring.slots].view(np.uint8).fill(0)  # takes the page faults now
     configure_guard(engine.guard)
     return engine
 
 
 def attach_input(engine: Engine, device_buffer: SharedBuffer, chain: Chain) -> None:
     engine.chain = address_of(chain)
+    if engine.keeps_reference:
+        ring = engine.reference_ring
+        ring.slots, ring.step = len(device_buffer.blocks), device_buffer.block
+        engine.references[: ring.slots * ring.step] = 0
     store_shared(engine, "input", device_buffer.address)
 
 
 @inline
-def _send(engine: Engine, hop: Hop, length: int, muted: bool, due: np.float64) -> None:
+def _send(engine: Engine, hop: Hop, length: int, due: np.float64) -> None:
     outgoing = engine.outgoing[:length]
     for n in range(length):
         place = hop.index * length + n
         probe = engine.probe[place] if place < LONGEST_PROBE else 0.0
-        outgoing[n, 0] = probe if engine.probing else 0.0 if muted else hop.speech[n]
+        outgoing[n, 0] = probe if engine.probing else hop.speech[n]
     play_out(engine.microphone, outgoing, due)
     if load_acquire(engine.monitor, "device_buffer"):
         protect(engine.guard, outgoing[:, 0])
         play_out(engine.monitor, outgoing, due)
+
+
+@inline
+def _keep_reference(engine: Engine, reference: Floats, start: int) -> None:
+    ring = engine.reference_ring
+    kept = engine.references[ring.count % ring.slots * ring.step :]
+    for n in range(len(reference)):
+        kept[n] = reference[n]
+    publish(ring, start)
 
 
 @inline
@@ -99,29 +124,23 @@ def _hear(engine: Engine, device_buffer: DeviceBuffer, chain: Chain) -> None:
     due = device_buffer.pace.origin + first / device_buffer.rate
     played = read_back(engine.reference, device_buffer.block, due + _REFERENCE_LEAD)
     reference = engine.reference.frames[0][:played]
-    if device_buffer.muted:  # or the canceller would unlearn the echo
+    received = engine.blocks_read % device_buffer.ring.slots
+    chain.watch.muted = device_buffer.zeroed[received]
+    if chain.watch.muted:  # or the canceller would unlearn the echo
         for n in range(len(reference)):
             reference[n] = 0.0
-    gaps = (
-        device_buffer.ring.starts[engine.blocks_read % device_buffer.ring.slots]
-        - first
-        + engine.missed
-    )
+    if engine.keeps_reference and played:
+        _keep_reference(engine, reference, device_buffer.ring.starts[received])
+    gaps = device_buffer.ring.starts[received] - first + engine.missed
     position: Any = np.int64(0)  # a literal 0 would compile `push` once more
     while True:
         position = push(chain, block, reference, position)
         if not hop_is_ready(chain):
             break
-        slot = engine.ring.count % MOST_SLOTS
+        slot = engine.ring.count % engine.ring.slots
         hop = engine.hops[slot]
         if step(chain, hop):
-            _send(
-                engine,
-                hop,
-                chain.hop,
-                device_buffer.muted,
-                due + position / device_buffer.rate + engine.margin,
-            )
+            _send(engine, hop, chain.hop, due + position / device_buffer.rate + engine.margin)
             ended = now()
             engine.costs[slot], began = ended - began, ended
             publish(engine.ring, hop.index * chain.hop + engine.lateness)

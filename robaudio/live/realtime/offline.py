@@ -21,7 +21,10 @@ class OfflineEngine:
         self.device_buffer = SharedBuffer()
         self.device_buffer.configure(True, rate, n_channels, block_time(self.chain.hop))
         attach_input(self.engine, self.device_buffer, self.chain)
-        self._address, self._reader = address_of(self.engine), Reader(self.engine, Journal())
+        self._address, self._reader = (
+            address_of(self.engine),
+            Reader(self.engine, Journal(), settings),
+        )
 
     def capture(self, audio: Floats, time: float, overflowed: bool = False) -> None:
         """Deliver (frames, channels) in whole blocks, as callbacks at clock time `time` would."""

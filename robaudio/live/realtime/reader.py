@@ -1,17 +1,20 @@
 """Turning the engine's hops into chunks, with every gap and device event in its place."""
 
 import collections
+import copy
+import math
 import threading
 
 import numpy as np
 
-from robaudio.core.chunks import Chunk, Event, Hop
+from robaudio.core.chunks import Chunk, Event
+from robaudio.core.closing import NO_HOPS, OpenSpeech
 from robaudio.core.constants import RATE
+from robaudio.core.settings import Settings
 from robaudio.live.realtime.engine import Engine
 from robaudio.live.realtime.ring import Cursor
 
 _MOST_EVENTS = 4096
-_NO_HOPS = np.empty(0, Hop.dtype)
 
 
 def gap_event(time: float, duration: float, where: str) -> Event:
@@ -39,37 +42,68 @@ class Journal:
 
 
 class Reader:
-    """One consumer's view of a stream from its start. A slow one holds up nothing else."""
+    """One consumer's view of a stream. A slow one holds up nothing else."""
 
-    def __init__(self, engine: Engine, journal: Journal, duration: float | None = None) -> None:
-        self._cursor, self._hop = (
-            Cursor(engine.ring, np.asarray(engine.hops)),
-            int(engine.ring.step),
-        )
-        self._journal, self._events_read = journal, 0
+    def __init__(
+        self,
+        engine: Engine,
+        journal: Journal,
+        settings: Settings,
+        duration: float | None = None,
+        backlog: bool = True,
+    ) -> None:
+        """With `backlog` it begins at the stream's start, and without it at the present."""
+        self._cursor = Cursor(engine.ring, np.asarray(engine.hops), math.inf if backlog else 0)
+        self._hop, self._speech = int(engine.ring.step), OpenSpeech(settings)
+        self._journal, self._events_read = journal, 0 if backlog else journal.count
         self._last = round(duration * RATE) if duration else 1 << 62
         self._expected = 0  # the next sample's capture time
+        self._joining = not backlog
 
-    def take(self) -> list[Chunk]:
-        """All that is new: a chunk for each gapless run, or one without audio for events alone."""
-        chunks = []
-        for start, hops in self._cursor.take():
-            if start < self._last:
-                gaps, length = self._skip_to(start), min(len(hops) * self._hop, self._last - start)
-                hops = hops[: -(-length // self._hop)]
-                chunks.append(Chunk(hops, self._hop, start / RATE, gaps, length))
-                self._expected = start + length
+    def __copy__(self) -> "Reader":
+        twin = object.__new__(Reader)
+        vars(twin).update(
+            vars(self), _cursor=copy.copy(self._cursor), _speech=copy.copy(self._speech)
+        )
+        return twin
+
+    def take(self, cut_off: bool = False) -> list[Chunk]:
+        """All that is new: a chunk for each gapless run, or one without audio for events alone.
+
+        `cut_off` says that no audio is to follow, so that no pause will close the speech.
+        """
         events, self._events_read = self._journal.since(self._events_read)
+        chunks: list[Chunk] = []
+        for start, hops in self._cursor.take():
+            if start >= self._last:
+                break
+            if start > self._expected:
+                self._close_speech(chunks)
+            gaps, length = self._skip_to(start), min(len(hops) * self._hop, self._last - start)
+            chunk = Chunk(hops[: -(-length // self._hop)], self._hop, start / RATE, gaps, length)
+            self._speech.follow(chunk, int(np.bitwise_or.reduce(chunk.hops["events"])))
+            chunks.append(chunk)
+            self._expected = start + length
+        if cut_off:
+            self._close_speech(chunks)
         if events:
-            chunks.append(Chunk(_NO_HOPS, self._hop, self._expected / RATE, events))
+            chunks.append(self._without_audio(events))
         return chunks
 
     def finish(self, time: float) -> Chunk:
         """The gap up to the stream's end at `time`, for a device that never returned."""
-        gaps = self._skip_to(min(round(time * RATE), self._last))
-        return Chunk(_NO_HOPS, self._hop, self._expected / RATE, gaps)
+        return self._without_audio(self._skip_to(min(round(time * RATE), self._last)))
+
+    def _without_audio(self, events: list[Event]) -> Chunk:
+        return Chunk(NO_HOPS, self._hop, self._expected / RATE, events)
+
+    def _close_speech(self, chunks: list[Chunk]) -> None:
+        last = chunks[-1] if chunks else self._without_audio([])
+        self._speech.close(last)
+        if not chunks and (last.extra_events or last.utterances):
+            chunks.append(last)
 
     def _skip_to(self, start: int) -> list[Event]:
         expected, self._expected = self._expected, max(start, self._expected)
-        missing = start - expected
+        missing, self._joining = 0 if self._joining else start - expected, False
         return [gap_event(expected / RATE, missing / RATE, "input")] if missing > 0 else []

@@ -1,5 +1,6 @@
 """Rings of time-stamped slots. The one writer never waits; each reader keeps its own place."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,11 @@ def publish(ring: Ring, start: int) -> None:
 class Cursor:
     """One reader's place in a ring whose slots are the rows of `contents`."""
 
-    def __init__(self, ring: Ring, contents: NDArray[Any]) -> None:
-        self._starts, self._contents, self._next = ring.starts, contents, 0
+    def __init__(self, ring: Ring, contents: NDArray[Any], backlog: float = math.inf) -> None:
+        """It begins up to `backlog` slots before the newest."""
+        self._starts, self._contents = ring.starts, contents
         self._count = shared_loader(ring, "count")
+        self._next = int(max(self._count() - backlog, 0))
         self._slots, self._step = int(ring.slots), int(ring.step)
 
     def take(self) -> list[tuple[int, NDArray[Any]]]:
