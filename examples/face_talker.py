@@ -1,9 +1,9 @@
 """Turn toward whoever speaks, once they have finished.
 
-Usage: face_talker.py [DEVICE [MOUNTING]], with the array's mounting angle in degrees.
+Usage: face_talker.py [DEVICE [MOUNTING]] [--array NAME|FILE], with the mounting in degrees.
 """
 
-import sys
+import typer
 
 import robaudio
 
@@ -15,8 +15,12 @@ def turn(degrees: float) -> None:
     print(f"turn {degrees:+.0f}°", flush=True)
 
 
-def main(device: str | None = None, mounting: str = "0") -> None:
-    with robaudio.listen(device, mounting=float(mounting)) as stream:
+def main(
+    device: str | None = typer.Argument(None),
+    mounting: float = typer.Argument(0.0),
+    array: str | None = None,
+) -> None:
+    with robaudio.listen(device, array=array, mounting=mounting) as stream:
         print("listening", flush=True)
         still_since = 0.0
         for utterance in stream.utterances():
@@ -27,4 +31,6 @@ def main(device: str | None = None, mounting: str = "0") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    app = typer.Typer(add_completion=False)
+    app.command(context_settings={"ignore_unknown_options": True})(main)  # -90 is no option
+    app()

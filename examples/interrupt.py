@@ -1,18 +1,22 @@
 """Let the robot speak until somebody interrupts it. This plays aloud.
 
-Usage: interrupt.py FILE [DEVICE [LOUDSPEAKER]], where the file holds what the robot says.
+Usage: interrupt.py FILE [DEVICE [LOUDSPEAKER]] [--array NAME|FILE]; the robot says the file.
 """
 
-import sys
-
 import soundfile
+import typer
 
 import robaudio
 
 
-def main(file: str, device: str | None = None, speaker: str | None = None) -> None:
+def main(
+    file: str,
+    device: str | None = typer.Argument(None),
+    speaker: str | None = typer.Argument(None),
+    array: str | None = None,
+) -> None:
     voice, rate = soundfile.read(file)
-    with robaudio.listen(device, speaker=speaker) as stream:
+    with robaudio.listen(device, array=array, speaker=speaker) as stream:
         stream.play(voice, rate)  # its echo is cancelled, so the robot does not interrupt itself
         print("speaking", flush=True)
         for chunk in stream:
@@ -26,4 +30,4 @@ def main(file: str, device: str | None = None, speaker: str | None = None) -> No
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    typer.run(main)

@@ -1,19 +1,22 @@
 """Feed the cleaned audio to a streaming keyword spotter. Needs: pip install pocketsphinx
 
-Usage: spot_keyword.py [DEVICE [PHRASE]], with a phrase of lower-case English words.
+Usage: spot_keyword.py [DEVICE [PHRASE]] [--array NAME|FILE], in lower-case English words.
 """
 
-import sys
-
+import typer
 from pocketsphinx import Decoder
 
 import robaudio
 
 
-def main(device: str | None = None, phrase: str = "hello robot") -> None:
+def main(
+    device: str | None = typer.Argument(None),
+    phrase: str = typer.Argument("hello robot"),
+    array: str | None = None,
+) -> None:
     spotter = Decoder(keyphrase=phrase, kws_threshold=1e-20, samprate=16000)
     spotter.start_utt()
-    with robaudio.listen(device) as stream:
+    with robaudio.listen(device, array=array) as stream:
         print("listening", flush=True)
         for chunk in stream:
             if pcm := chunk.pcm16.tobytes():  # a chunk may hold events alone
@@ -25,4 +28,4 @@ def main(device: str | None = None, phrase: str = "hello robot") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    typer.run(main)

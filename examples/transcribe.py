@@ -1,18 +1,22 @@
 """Print each utterance as Whisper hears it. Needs: pip install transformers torch
 
-Usage: transcribe.py [DEVICE [MODEL]]. The model is a folder, or is downloaded from Hugging Face.
+Usage: transcribe.py [DEVICE [MODEL]] [--array NAME|FILE]
+The model is a folder, or is downloaded from Hugging Face.
 """
 
-import sys
-
+import typer
 from transformers import pipeline
 
 import robaudio
 
 
-def main(device: str | None = None, model: str = "openai/whisper-base") -> None:
+def main(
+    device: str | None = typer.Argument(None),
+    model: str = typer.Argument("openai/whisper-base"),
+    array: str | None = None,
+) -> None:
     whisper = pipeline("automatic-speech-recognition", model)
-    with robaudio.listen(device) as stream:
+    with robaudio.listen(device, array=array) as stream:
         print("listening", flush=True)
         # Speech keeps being captured while Whisper thinks, so no utterance is cut or lost.
         for utterance in stream.utterances():
@@ -21,4 +25,4 @@ def main(device: str | None = None, model: str = "openai/whisper-base") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    typer.run(main)

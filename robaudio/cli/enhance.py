@@ -16,13 +16,15 @@ from robaudio.cli.terminal import about, describe, progress_bar, say
 from robaudio.core.limits import MOST_CHANNELS
 from robaudio.core.settings import Settings
 from robaudio.files.folders import pair_with_outputs
-from robaudio.files.outputs import STANDARD_STREAM, OutputGuard, check_outputs, is_stream
+from robaudio.files.outputs import STANDARD_STREAM, OutputGuard, is_stream
+from robaudio.files.utterance_folder import admit_folder
 
 if TYPE_CHECKING:
     from robaudio.files.enhancing import Results
     from robaudio.files.reading import Recording
 
 RawFormat = Literal["u8", "s16le", "s24le", "s32le", "f32le"]
+_Job = tuple[Path, Path | None, Path | None]  # an input, its speech, and its utterances
 _PROFILE_FORMATS = {"int16": "s16le", "int32": "s32le", "float32": "f32le", None: "s16le"}
 
 
@@ -32,19 +34,22 @@ def enhance(
         list[Path],
         typer.Argument(metavar="IN...", help="Audio files, folders, or - for standard input."),
     ],
+    settings: Settings,
     output: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--output",
             "-o",
             metavar="FILE|DIR|-",
             help="Where the speech goes, as 16 kHz mono; - is raw s16le on standard output.",
         ),
-    ],
-    settings: Settings,
+    ] = None,
+    utterances: Annotated[
+        Path | None, option("DIR", "Write a file for each utterance, and an index of them.")
+    ] = None,
     noise: Annotated[Path | None, option("FILE", "Also write the estimated noise.")] = None,
     events: Annotated[Path | None, option("FILE", "Also write events, as JSON lines.")] = None,
-    plot: Annotated[Path | None, option("FILE", "Also draw before, after and bearing.")] = None,
+    plot: Annotated[Path | None, option("FILE", "Also draw before, after and the talkers.")] = None,
     jobs: Annotated[
         int | None,
         typer.Option("--jobs", "-j", min=1, metavar="N", help="Files at once. Unset: one a core."),
@@ -62,31 +67,44 @@ def enhance(
     ] = None,
 ) -> None:
     """Clean up the speech in files, folders or a pipe."""
-    destination, piped = Path(output), inputs == [STANDARD_STREAM]
-    many = len(inputs) > 1 or inputs[0].is_dir()
-    to_folder = destination.is_dir() or output.endswith(os.sep)
-    to_folder |= not (destination.suffix or destination.exists() or is_stream(destination))
+    extras = [path for path in (noise, events, plot) if path]
+    if not (output or utterances or extras):
+        raise typer.BadParameter("say where the speech goes", param_hint="--output")
+    if utterances == STANDARD_STREAM:
+        raise ValueError("--utterances takes a folder: for a pipe, give -o - and --events FILE")
+    destination, piped = Path(output) if output else None, inputs == [STANDARD_STREAM]
+    many, to_folder = len(inputs) > 1 or inputs[0].is_dir(), bool(output and _is_folder(output))
     if not piped and (input_rate or input_channels or input_format):
         raise ValueError(
             "--input-rate, -channels and -format describe raw PCM: give - as the input"
         )
     if many:
-        if STANDARD_STREAM in inputs or not to_folder or noise or events or plot:
+        if STANDARD_STREAM in inputs or (output and not to_folder) or extras:
             raise ValueError(
                 "several inputs need -o FOLDER/, and no -, --noise, --events or --plot"
             )
-        pairs = pair_with_outputs(inputs, destination)
+        root = destination or utterances
+        assert root
+        pairs = pair_with_outputs(inputs, root, utterances)
+        work = [
+            (
+                source,
+                destination and target,
+                utterances and utterances / target.relative_to(root).with_suffix(""),
+            )
+            for source, target in pairs
+        ]
         with on_stop(), quiet_decoder(source for source, _ in pairs):
-            _enhance_many(pairs, settings, jobs, force)
+            _enhance_many(work, settings, jobs, force)
         return
 
-    if to_folder:
+    if destination and to_folder:
         [(_, destination)] = pair_with_outputs([Path("input")] if piped else inputs, destination)
     if STANDARD_STREAM in (destination, noise) and sys.stdout.isatty():
         raise ValueError("raw audio is not for the terminal: pipe it on, or give -o FILE")
     if piped and sys.stdin.isatty():
         raise ValueError("- reads audio from a pipe, and there is none: give a file instead")
-    check_outputs([path for path in (destination, noise, events, plot) if path], inputs, force)
+    _admit(OutputGuard(inputs, force), [destination, *extras], utterances)
 
     from robaudio.files.reading import RAW_FORMATS, Layout, open_audio, open_pipe
 
@@ -106,7 +124,20 @@ def enhance(
         prepare_kernels()
         from robaudio.files.enhancing import Results
 
-        _enhance_one(recording, Results(destination, noise, events, plot), settings)
+        _enhance_one(recording, Results(destination, noise, events, plot, utterances), settings)
+
+
+def _is_folder(output: str) -> bool:
+    path = Path(output)
+    is_new_folder = not (path.suffix or path.exists() or is_stream(path))
+    return path.is_dir() or output.endswith(os.sep) or is_new_folder
+
+
+def _admit(guard: OutputGuard, files: list[Path | None], utterances: Path | None) -> None:
+    for path in filter(None, files):
+        guard.admit(path)
+    if utterances:
+        admit_folder(utterances, guard, filter(None, files))
 
 
 def _enhance_one(recording: "Recording", results: "Results", settings: Settings) -> None:
@@ -121,9 +152,7 @@ def _enhance_one(recording: "Recording", results: "Results", settings: Settings)
         enhance_recording(recording, results, settings, lambda share: bar.advance(task, share))
 
 
-def _enhance_many(
-    pairs: list[tuple[Path, Path]], settings: Settings, jobs: int | None, force: bool
-) -> None:
+def _enhance_many(work: list[_Job], settings: Settings, jobs: int | None, force: bool) -> None:
     prepare_kernels()
     from concurrent.futures import CancelledError, ThreadPoolExecutor
 
@@ -132,11 +161,11 @@ def _enhance_many(
     from robaudio.frontend import FrontEnd
 
     FrontEnd(**settings.keywords())  # bad weights are one error, not one for each file
-    guard, bar = OutputGuard((source for source, _ in pairs), force), progress_bar()
-    task, stopping = bar.add_task(f"enhancing {len(pairs)} files", total=len(pairs)), False
+    guard, bar = OutputGuard((source for source, _, _ in work), force), progress_bar()
+    task, stopping = bar.add_task(f"enhancing {len(work)} files", total=len(work)), False
 
-    def succeeds(pair: tuple[Path, Path]) -> bool:
-        (source, target), left = pair, 1.0
+    def succeeds(job: _Job) -> bool:
+        (source, target, utterances), left = job, 1.0
 
         def advance(share: float) -> None:
             nonlocal left
@@ -147,9 +176,11 @@ def _enhance_many(
 
         with about(source):
             try:
-                guard.admit(target)
+                _admit(guard, [target], utterances)
                 with open_audio(source) as recording:
-                    enhance_recording(recording, Results(target), settings, advance)
+                    enhance_recording(
+                        recording, Results(target, utterances=utterances), settings, advance
+                    )
             except (ValueError, OSError, MemoryError) as error:
                 say(describe(error))
                 return False
@@ -160,12 +191,12 @@ def _enhance_many(
     # Threads are enough: the kernels and the decoders release the GIL.
     with bar, ThreadPoolExecutor(jobs or usable_cores()) as pool:
         try:
-            failures = list(pool.map(succeeds, pairs)).count(False)
+            failures = list(pool.map(succeeds, work)).count(False)
         finally:
             stopping = True
             pool.shutdown(cancel_futures=True)
     if failures:
-        raise ValueError(f"{failures} of {len(pairs)} files failed; the others are done")
+        raise ValueError(f"{failures} of {len(work)} files failed; the others are done")
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from robaudio.core.settings import Settings
 from robaudio.files.outputs import check_picture, is_stream, printable, staged, writing_to
 from robaudio.files.plot import Overview
 from robaudio.files.reading import SAMPLE_BYTES, Recording
+from robaudio.files.utterance_folder import utterance_writer
 from robaudio.files.writing import Write, audio_writer, byte_writer, event_lines
 from robaudio.frontend import FrontEnd
 
@@ -22,17 +23,18 @@ from robaudio.frontend import FrontEnd
 class Results:
     """Where results go. Audio to a stream is raw s16le; audio to a file follows its suffix."""
 
-    speech: Path
+    speech: Path | None
     noise: Path | None = None
     events: Path | None = None
     plot: Path | None = None
+    utterances: Path | None = None  # a folder
 
     def __post_init__(self) -> None:
         check_picture(self.plot)
 
     @property
     def paths(self) -> list[Path]:
-        return [path for path in (self.speech, self.noise, self.events, self.plot) if path]
+        return [path for path in vars(self).values() if path]
 
 
 def enhance_recording(
@@ -42,7 +44,7 @@ def enhance_recording(
     layout = recording.layout
     front = FrontEnd(layout.rate, **settings.keywords())
     first = 0 if recording.frames == 0 else settings.microphones(layout.n_channels).channels[0]
-    overview = Overview(layout.rate, front.hop) if results.plot else None
+    overview = Overview(layout.rate, front.hop, settings.ignore or ()) if results.plot else None
     # 16 bits would ruin a quiet recording that came with more.
     subtype = "PCM_24" if SAMPLE_BYTES.get(layout.subtype, 2) > 2 else "PCM_16"
 
@@ -62,15 +64,25 @@ def enhance_recording(
         def mono_writer(path: Path) -> Write:
             return stack.enter_context(_mono_writer(path, subtype, closed.set, together))
 
-        write_speech = mono_writer(results.speech)
+        if results.speech:
+            write_speech = mono_writer(results.speech)
         if results.noise:
             write_noise = mono_writer(results.noise)
         if results.events:
             write_events = stack.enter_context(
                 byte_writer(results.events, closed.set, recording.is_pipe, together)
             )
+        if results.utterances:
+            write_utterance = stack.enter_context(
+                utterance_writer(
+                    results.utterances, subtype, None if recording.is_pipe else together
+                )
+            )
         for microphone, chunk in run():
-            write_speech(chunk.speech)
+            if results.speech:
+                write_speech(chunk.speech)
+            for utterance in chunk.utterances if results.utterances else ():
+                write_utterance(utterance)
             if results.noise:
                 write_noise(chunk.noise)
             if results.events:

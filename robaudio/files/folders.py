@@ -37,10 +37,13 @@ def _is_audio(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES and not path.is_dir()
 
 
-def pair_with_outputs(inputs: Iterable[Path], destination: Path) -> list[tuple[Path, Path]]:
+def pair_with_outputs(
+    inputs: Iterable[Path], destination: Path, also_written: Path | None = None
+) -> list[tuple[Path, Path]]:
     """Each input file with a WAV file in `destination`; a name that is taken gets -2, -3, ..."""
     pairs, taken = [], set()
-    for source, name in _named(inputs, destination.resolve()):
+    written = [folder.resolve() for folder in (destination, also_written) if folder]
+    for source, name in _named(inputs, written):
         stem = name.with_suffix("")
         names = (f"{stem}-{n}.wav" if n > 1 else f"{stem}.wav" for n in itertools.count(1))
         free = next(name for name in names if name.casefold() not in taken)
@@ -49,14 +52,15 @@ def pair_with_outputs(inputs: Iterable[Path], destination: Path) -> list[tuple[P
     return pairs
 
 
-def _named(inputs: Iterable[Path], destination: Path) -> Iterator[tuple[Path, Path]]:
+def _named(inputs: Iterable[Path], written: list[Path]) -> Iterator[tuple[Path, Path]]:
     for given in inputs:
         if not given.is_dir():
             yield given, Path(given.name)
             continue
         names = [path.relative_to(given) for path in _entries(given)]
-        if (root := given.resolve()) in destination.parents:  # earlier results are no inputs
-            names = [name for name in names if destination not in (root / name).parents]
+        for folder in written:
+            if (root := given.resolve()) in folder.parents:  # earlier results are no inputs
+                names = [name for name in names if folder not in (root / name).parents]
         skipped = [name for name in names if not _is_audio(given / name)]
         if len(skipped) == len(names):
             raise ValueError(f"there are no audio files in {given}: give files, or another folder")

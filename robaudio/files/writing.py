@@ -150,7 +150,9 @@ def byte_writer(
         if path == STANDARD_STREAM:
             stream = sys.stdout.buffer
         elif in_place or is_stream(path):
-            stream = stack.enter_context(path.open("wb"))
+            with writing_to(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                stream = stack.enter_context(path.open("wb"))
         else:
             stream = stack.enter_context(stack.enter_context(staged(path, together)).open("wb"))
 
