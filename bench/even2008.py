@@ -68,7 +68,7 @@ def score_curves(bands: Bands, rows: np.ndarray, speech: np.ndarray, noise: np.n
 
 
 def solver_times(bands: Bands, rows: np.ndarray) -> list[float]:
-    inputs, swaps = solver_inputs(bands, rows, DIRECTIONS, 90), np.empty(bands.n_bins, np.uint8)
+    inputs, swaps = solver_inputs(bands, rows, DIRECTIONS, 0.0), np.empty(bands.n_bins, np.uint8)
     return [
         timed(lambda s=s: find_swaps(s, *inputs, swaps), 20)[1] for s in map(new_solver, SOLVERS)
     ]

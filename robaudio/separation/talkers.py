@@ -19,6 +19,7 @@ _SELF_NOISE = 0.03
 _LEAST_PRIOR = 1e-3
 _LEAST_GAIN = 0.2
 _LEAST_GAP = 12.0  # degrees between two talkers
+_END_OF_LINE = 87.0  # degrees
 _LEAST_ENERGY, _LEAST_MATCH = 0.1, 0.4  # of the other talker's
 
 log = logging.getLogger("robaudio")
@@ -36,17 +37,17 @@ def one_talker(bands: Bands, rows: Matrices, directions: Directions, solver: Sol
     swaps = np.empty(bands.n_bins, np.uint8)
     find_swaps(solver, *solver_inputs(bands, rows, directions, found[0]), swaps)
     speech = bands.project_back(rows)[np.arange(bands.n_bins), swaps, None]
-    return Voices(bands.outputs(speech), speech, tuple(directions.azimuths[found].tolist()))
+    return Voices(bands.outputs(speech), speech, tuple(found))
 
 
 def solver_inputs(
-    bands: Bands, rows: Matrices, directions: Directions, talker: int
+    bands: Bands, rows: Matrices, directions: Directions, azimuth: float
 ) -> tuple[Floats, Complexes, Complexes, Floats]:
     """The powers, filters, steering and coherence that `find_swaps` takes."""
     return (
         np.ascontiguousarray(bands.powers(rows).transpose(1, 2, 0)),
         np.ascontiguousarray((rows @ bands.whiten * bands.levels).transpose(1, 2, 0), np.complex64),
-        directions.steering([talker])[:, 1, 0].astype(np.complex64),
+        directions.steering([azimuth])[:, 1, 0].astype(np.complex64),
         directions.coherence[:, 0, 1].astype(np.float32),
     )
 
@@ -67,7 +68,7 @@ def two_talkers(bands: Bands, rows: Matrices, directions: Directions) -> Voices:
     covariances = bands.covariances(posteriors)
     columns = bands.colour @ np.linalg.eigh(covariances)[1][..., -1].swapaxes(1, 2)
     matches = directions.match(columns).mean(0)
-    azimuths = directions.azimuths[matches.argmax(1)]
+    azimuths = np.array([directions.azimuth(scores) for scores in matches])
     order = np.argsort(azimuths)
     filters = (bands.colour[:, None, :1] @ covariances)[:, order, 0]  # the mixture's own is I
     gains = np.maximum(np.sqrt(posteriors[:, order]), _LEAST_GAIN).transpose(1, 2, 0)
@@ -89,11 +90,11 @@ def _warn_of_doubts(voices: Voices, matches: Floats, directions: Directions) -> 
             "there may be only one talker: one voice is faint, has no clear direction, or comes "
             "from where the other does"
         )
-    elif directions.is_line and max(map(abs, voices.azimuths)) == 90:
+    elif directions.is_line and max(map(abs, voices.azimuths)) > _END_OF_LINE:
         log.warning("a voice comes from the very end of the array: if not, check the spacing")
 
 
-def _vote(bands: Bands, rows: Matrices, directions: Directions, n_talkers: int) -> list[int]:
+def _vote(bands: Bands, rows: Matrices, directions: Directions, n_talkers: int) -> list[float]:
     """Each bin's two spikiest outputs vote for their directions, by how spiky they are."""
     spikiness = excess_spikiness(bands, rows)
     spikiest = np.argsort(-spikiness)[:, :2]
