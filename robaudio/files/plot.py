@@ -112,7 +112,7 @@ class _Talkers:
                 columnspacing=1,
             )
         for first, last in ignored:
-            width = 360 if abs(last - first) >= 360 else (last - first) % 360
+            width = 360 if last - first >= 360 else (last - first) % 360
             for start in (first % 360, first % 360 - 360, first % 360 - 720):
                 axes.axhspan(start, start + width, color="0.9", zorder=0)
         reach = 180 if np.any(np.abs(np.append(bearings[:, 2], azimuths)) > 90) or ignored else 90
@@ -170,7 +170,7 @@ class Overview:
         activity.set_title("Speech probability; shaded while anyone speaks", loc="left")
         activity.set(ylim=(0, 1.05), yticks=[0, 1])
         self._talkers.draw(bearing, self._ignored)
-        bearing.set_title("Bearings and utterances", loc="left")
+        bearing.set_title("Talkers" + "; grey is ignored" * bool(self._ignored), loc="left")
         bearing.set(xlim=(0, max(edges[-1], 0.1)), xlabel="seconds", ylabel="degrees")
         bearing.grid(alpha=0.3)
         with warnings.catch_warnings():

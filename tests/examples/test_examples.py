@@ -1,5 +1,6 @@
 """Each example as a user runs it, on a virtual microphone."""
 
+import io
 import re
 import shutil
 import subprocess
@@ -24,6 +25,15 @@ pytestmark = pytest.mark.skipif(not shutil.which("pulseaudio"), reason="no pulse
 def needs(module):
     reason = f"no {module}: pip install '.[examples]'"
     return pytest.mark.skipif(not find_spec(module), reason=reason)
+
+
+needs_espeak = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="no espeak-ng")
+
+
+def synthesised(text):
+    wav = subprocess.check_output(["espeak-ng", "--stdout", "-s", "140", "-v", "en-us", text])
+    voice, rate = soundfile.read(io.BytesIO(wav))
+    return signal.resample_poly(voice, RATE, rate)
 
 
 @pytest.fixture
@@ -90,9 +100,23 @@ def test_the_spotter_fires_on_its_phrase_and_not_before(audio, start, sentence):
 
 
 def test_the_robot_turns_to_the_talker_in_its_own_frame(audio, start, sentence):
-    printed = start("face_talker.py", "microphone", "-90")
+    swapped = '{"positions": [[0, 0], [0.0215, 0]], "pair": [1, 0]}'
+    printed = start("face_talker.py", "microphone", "-90", "--array", swapped)
     audio.play(in_a_room(sentence, 30))
-    assert float(printed(r"turn (\S+)°")[1]) == pytest.approx(-60, abs=15)
+    assert float(printed(r"turn (\S+)°")[1]) == pytest.approx(-120, abs=15)
+
+
+@needs("openwakeword")
+@needs_espeak
+def test_the_robot_turns_to_who_says_the_wake_word_while_another_talks(audio, start, speech):
+    printed = start("wake_word.py", "microphone")
+    other = speech[: 6 * RATE] / speech.std()
+    word = synthesised("hey jarvis")
+    word = np.pad(word / word.std(), (3 * RATE, 3 * RATE - len(word)))
+    audio.play(in_a_room(other, 50) + in_a_room(word, -40, snr=40))
+    assert float(printed(r"hey_jarvis from talker \d\nturn (\S+)°")[1]) == pytest.approx(
+        -40, abs=15
+    )
 
 
 def test_a_person_interrupts_the_robot_and_its_own_echo_does_not(
