@@ -1,5 +1,6 @@
-"""`robaudio demo`: enhance a simulated scene and measure the gain."""
+"""`robaudio demo`: enhance a simulated scene and measure the gain; report on a conversation."""
 
+import functools
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,8 @@ def demo(
 ) -> None:
     """Make a noisy scene, clean it up, and show the gain. Needs no microphone; plays nothing."""
     before, after, picture = (output / name for name in ("before.wav", "after.wav", "picture.png"))
-    check_outputs([before, after, picture], [], force)
+    conversation, report = output / "conversation.wav", output / "report.html"
+    check_outputs([before, after, picture, conversation, report], [], force)
     with progress_bar() as bar:
         bar.add_task("making and cleaning a noisy scene", total=None)
         prepare_kernels()
@@ -38,8 +40,25 @@ def demo(
         with open_audio(before) as recording:
             enhance_recording(recording, Results(after, plot=picture), listening, lambda _: None)
         noisy, clean = (si_sdr(scene.target, read_audio(path)[0][:, 0]) for path in (before, after))
+        _report_on_conversation(conversation, report, listening)
 
     print(f"Simulated {DESCRIPTION}.")
     print(f"SI-SDR: {noisy:.1f} dB before, {clean:.1f} dB after: a gain of {clean - noisy:.1f} dB")
     print(printable(f"Listen to {before} and {after}, and look at {picture}"))
-    print("Your own recording: robaudio enhance IN.wav -o OUT.wav --mode listen")
+    print(printable(f"Open {report} in a browser, to see it follow two talkers and itself"))
+    print("Your own recording: robaudio enhance IN.wav -o OUT.wav --mode listen --report OUT.html")
+
+
+def _report_on_conversation(conversation: Path, report: Path, settings: Settings) -> None:
+    from robaudio.core.constants import RATE
+    from robaudio.files.enhancing import Results, enhance_recording
+    from robaudio.files.reading import open_audio
+    from robaudio.files.writing import write_audio
+    from robaudio.monitor.report import report_writer
+    from robaudio.simulation import demo
+
+    settings = Settings(**settings.keywords() | {"array": demo.CONVERSATION_ARRAY})
+    write_audio(conversation, demo.conversation(), RATE)
+    with open_audio(conversation) as recording:
+        watcher = functools.partial(report_writer, report, recording, settings)
+        enhance_recording(recording, Results(None), settings, lambda _: None, watcher)

@@ -1,0 +1,81 @@
+"""What the live monitor costs the robot: its thread's CPU time, and the process's memory.
+
+Usage: python bench/monitor.py [--seconds 20]
+"""
+
+import argparse
+import asyncio
+import multiprocessing
+import sys
+import threading
+import time
+from pathlib import Path
+
+import aiohttp
+import numpy as np
+import psutil
+from measuring import print_table
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from virtual_audio import virtual_audio
+
+import robaudio
+from robaudio.simulation.demo import CONVERSATION_ARRAY, conversation
+
+CASES = ("no page", "a page", "a page that listens", "a page that has stopped reading")
+SETTLING = 3.0  # s
+
+
+async def be_a_page(url, case, frames):
+    async with (
+        aiohttp.ClientSession() as session,
+        session.ws_connect(url.replace("/?", "/socket?")) as socket,
+    ):
+        if "stopped" in case:
+            time.sleep(1e6)
+        await socket.send_json({"listen": "raw" if "listens" in case else None})
+        async for message in socket:
+            frames.value += message.type is aiohttp.WSMsgType.TEXT
+
+
+def run_page(*arguments):
+    asyncio.run(be_a_page(*arguments))
+
+
+def measure(case, devices, sound, seconds):
+    context = multiprocessing.get_context("spawn")
+    frames, process = context.Value("i"), psutil.Process()
+    with robaudio.listen("microphone", array=CONVERSATION_ARRAY, monitor=0) as stream:
+        [thread] = [each for each in threading.enumerate() if each.name == "robaudio-monitor"]
+        page = context.Process(target=run_page, args=(stream.monitor_url, case, frames))
+        if case != "no page":
+            page.start()
+        player, clock = devices.play(sound), time.pthread_getcpuclockid(thread.ident)
+        time.sleep(SETTLING)
+        readings = []
+        for pause in (seconds, 0):
+            readings.append([time.clock_gettime(clock), frames.value, process.memory_info().rss])
+            time.sleep(pause)
+        player.kill()
+        if page.is_alive():
+            page.kill()
+        cpu, sent, grown = np.diff(readings, axis=0)[0]
+        lost = stream.statistics().lost
+    return case, f"{cpu / seconds:.2%}", f"{sent / seconds:.1f}", f"{grown / 1e6:.1f}", f"{lost:.2f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=20)
+    seconds = parser.parse_args().seconds
+    sound = np.tile(conversation(), (int(seconds) // 20 + 2, 1))
+    with virtual_audio(n_channels=sound.shape[1]) as devices:
+        print_table(
+            ["with", "of a core", "frames a second", "memory grown, MB", "input lost, s"],
+            (measure(case, devices, sound, seconds) for case in CASES),
+        )
+
+
+if __name__ == "__main__":
+    main()
