@@ -14,6 +14,7 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-test
 	@sh .ci/system-packages "the live tests" $(TEST_PACKAGES) $(PIPEWIRE_PACKAGES)
+	@sh .ci/system-packages "the monitor's tests" chromium
 	@$(MAKE) --silent $(VENV)/pipewire-alsa || echo "The tests on PipeWire will be skipped." >&2
 	$(BIN)/python -m pytest $(PYTEST)
 
@@ -29,6 +30,7 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python bench/command_line.py
 	$(BIN)/python bench/separation_speed.py
 	$(BIN)/python bench/live.py start cpu latency stalls --minutes 1
+	$(BIN)/python bench/monitor.py
 
 # make bench-quality SPEECH=folder NOISE=folder; it downloads two recognisers from Hugging Face.
 # False starts are counted on MACHINES, a folder of noise without voices.

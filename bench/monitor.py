@@ -62,7 +62,13 @@ def measure(case, devices, sound, seconds):
             page.kill()
         cpu, sent, grown = np.diff(readings, axis=0)[0]
         lost = stream.statistics().lost
-    return case, f"{cpu / seconds:.2%}", f"{sent / seconds:.1f}", f"{grown / 1e6:.1f}", f"{lost:.2f}"
+    return (
+        case,
+        f"{cpu / seconds:.2%}",
+        f"{sent / seconds:.1f}",
+        f"{grown / 1e6:.1f}",
+        f"{lost:.2f}",
+    )
 
 
 def main():

@@ -51,7 +51,8 @@ def _application() -> typer.Typer:
     )
     application.callback(invoke_without_command=True)(_robaudio)
     for name in COMMANDS:
-        application.command()(getattr(importlib.import_module(f"robaudio.cli.{name}"), name))
+        module = importlib.import_module(f"robaudio.cli.{name}")
+        application.command(cls=getattr(module, "Command", None))(getattr(module, name))
     return application
 
 

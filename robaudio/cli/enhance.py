@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from robaudio.files.outputs import STANDARD_STREAM, OutputGuard, is_stream
 from robaudio.files.utterance_folder import admit_folder
 
 if TYPE_CHECKING:
-    from robaudio.files.enhancing import Results
+    from robaudio.files.enhancing import Results, Watcher
     from robaudio.files.reading import Recording
 
 RawFormat = Literal["u8", "s16le", "s24le", "s32le", "f32le"]
@@ -50,6 +51,9 @@ def enhance(
     noise: Annotated[Path | None, option("FILE", "Also write the estimated noise.")] = None,
     events: Annotated[Path | None, option("FILE", "Also write events, as JSON lines.")] = None,
     plot: Annotated[Path | None, option("FILE", "Also draw before, after and the talkers.")] = None,
+    report: Annotated[
+        Path | None, option("FILE.html", "Also write a page to look at, listen to and seek in.")
+    ] = None,
     jobs: Annotated[
         int | None,
         typer.Option("--jobs", "-j", min=1, metavar="N", help="Files at once. Unset: one a core."),
@@ -67,7 +71,7 @@ def enhance(
     ] = None,
 ) -> None:
     """Clean up the speech in files, folders or a pipe."""
-    extras = [path for path in (noise, events, plot) if path]
+    extras = [path for path in (noise, events, plot, report) if path]
     if not (output or utterances or extras):
         raise typer.BadParameter("say where the speech goes", param_hint="--output")
     if utterances == STANDARD_STREAM:
@@ -81,7 +85,7 @@ def enhance(
     if many:
         if STANDARD_STREAM in inputs or (output and not to_folder) or extras:
             raise ValueError(
-                "several inputs need -o FOLDER/, and no -, --noise, --events or --plot"
+                "several inputs need -o FOLDER/, and no -, --noise, --events, --plot or --report"
             )
         root = destination or utterances
         assert root
@@ -124,7 +128,13 @@ def enhance(
         prepare_kernels()
         from robaudio.files.enhancing import Results
 
-        _enhance_one(recording, Results(destination, noise, events, plot, utterances), settings)
+        watcher = None
+        if report:
+            from robaudio.monitor.report import report_writer
+
+            watcher = functools.partial(report_writer, report, recording, settings)
+        results = Results(destination, noise, events, plot, utterances)
+        _enhance_one(recording, results, settings, watcher)
 
 
 def _is_folder(output: str) -> bool:
@@ -140,16 +150,20 @@ def _admit(guard: OutputGuard, files: list[Path | None], utterances: Path | None
         admit_folder(utterances, guard, filter(None, files))
 
 
-def _enhance_one(recording: "Recording", results: "Results", settings: Settings) -> None:
+def _enhance_one(
+    recording: "Recording", results: "Results", settings: Settings, watcher: "Watcher | None"
+) -> None:
     from robaudio.files.enhancing import enhance_recording
 
     if recording.is_pipe:
         with _until_stopped(recording) as endless:
-            enhance_recording(endless, results, settings, lambda _: None)
+            enhance_recording(endless, results, settings, lambda _: None, watcher)
         return
     with progress_bar() as bar:
         task = bar.add_task("enhancing", total=1 if recording.frames else None)
-        enhance_recording(recording, results, settings, lambda share: bar.advance(task, share))
+        enhance_recording(
+            recording, results, settings, lambda share: bar.advance(task, share), watcher
+        )
 
 
 def _enhance_many(work: list[_Job], settings: Settings, jobs: int | None, force: bool) -> None:

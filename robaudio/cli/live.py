@@ -1,9 +1,10 @@
 """`robaudio live`."""
 
 import contextlib
+import itertools
 import math
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -29,6 +30,16 @@ Buffer = Annotated[
 
 _REFRESH = 0.1  # s
 _METER_FLOOR, _METER_WIDTH = -70, 7  # dBFS, characters
+
+
+class Command(typer.core.TyperCommand):
+    def parse_args(self, context: Any, words: list[str]) -> list[str]:  # type: ignore[override]
+        """Typer has no option whose value may be left out."""
+        words = [
+            "--monitor=true" if word == "--monitor" and following.startswith("-") else word
+            for word, following in itertools.pairwise([*words, "-"])
+        ]
+        return super().parse_args(context, words)
 
 
 @with_settings()
@@ -67,6 +78,10 @@ def live(
     wait: Annotated[
         float, option("S", "Wait this long for a device that is missing at the start; or inf.")
     ] = DEFAULT_WAIT,
+    monitor: Annotated[
+        str | None,
+        option("[PORT]", "Serve a page that shows what is heard, on loopback or at ADDRESS:PORT."),
+    ] = None,
 ) -> None:
     """Clean a microphone array's audio as it comes. Plays and stores only what is asked for."""
     if speaker and not echo_sink:
@@ -85,13 +100,14 @@ def live(
         "input_channels": input_channels,
         "buffer": buffer,
         "wait": wait,
+        "monitor": monitor,
     }
     with (
         on_stop(),
         contextlib.suppress(KeyboardInterrupt),  # the usual way to end a recording
         robaudio.listen(device, **routing, **settings.keywords()) as stream,
     ):
-        if not (output or microphone or record or events or stream.statistics().absent):
+        if not (output or microphone or record or events or monitor or stream.statistics().absent):
             say(
                 "listening only; for the cleaned audio add --output FILE.wav, --output DEVICE, "
                 "--output - or --microphone"

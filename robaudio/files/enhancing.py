@@ -17,6 +17,11 @@ from robaudio.files.reading import SAMPLE_BYTES, Recording
 from robaudio.files.utterance_folder import utterance_writer
 from robaudio.files.writing import Write, audio_writer, byte_writer, event_lines
 from robaudio.frontend import FrontEnd
+from robaudio.pipeline.controls import ControlState
+
+Watch = Callable[[Chunk, ControlState], None]
+# Opens a further result, which takes every chunk and appears when the given stack ends well.
+Watcher = Callable[[contextlib.ExitStack], contextlib.AbstractContextManager[Watch]]
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,11 @@ class Results:
 
 
 def enhance_recording(
-    recording: Recording, results: Results, settings: Settings, advance: Callable[[float], None]
+    recording: Recording,
+    results: Results,
+    settings: Settings,
+    advance: Callable[[float], None],
+    watcher: Watcher | None = None,
 ) -> None:
     """`advance` hears of each block's share of the whole. If it raises, no file is left."""
     layout = recording.layout
@@ -48,7 +57,7 @@ def enhance_recording(
     # 16 bits would ruin a quiet recording that came with more.
     subtype = "PCM_24" if SAMPLE_BYTES.get(layout.subtype, 2) > 2 else "PCM_16"
 
-    closed, pipes_only = threading.Event(), all(map(is_stream, results.paths))
+    closed, pipes_only = threading.Event(), not watcher and all(map(is_stream, results.paths))
 
     def run() -> Iterator[tuple[np.ndarray, Chunk]]:
         for block in recording.blocks:
@@ -64,6 +73,8 @@ def enhance_recording(
         def mono_writer(path: Path) -> Write:
             return stack.enter_context(_mono_writer(path, subtype, closed.set, together))
 
+        if watcher:
+            watch = stack.enter_context(watcher(together))
         if results.speech:
             write_speech = mono_writer(results.speech)
         if results.noise:
@@ -87,6 +98,8 @@ def enhance_recording(
                 write_noise(chunk.noise)
             if results.events:
                 write_events(event_lines(chunk.events).encode())
+            if watcher:
+                watch(chunk, front.controls)
             if overview:
                 overview.add(microphone, chunk)
         if overview and results.plot:

@@ -29,4 +29,9 @@ def listen(device: str | None = None, **keywords: Any) -> "Stream":
 
     names = keywords.keys() & {field.name for field in dataclasses.fields(Routing)}
     routing = Routing(device, **{name: keywords.pop(name) for name in names})
-    return Stream(Runtime(routing, Settings(**keywords)))
+    runtime = Runtime(routing, Settings(**keywords))
+    if routing.monitor is None or routing.monitor is False:
+        return Stream(runtime)
+    from robaudio.monitor.stream import MonitoredStream  # the one import that points up
+
+    return MonitoredStream(runtime)

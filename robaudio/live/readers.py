@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 class Place:
     """How far one reader has come. Nothing here waits."""
 
-    def __init__(self, runtime: Runtime, backlog: bool = True) -> None:
+    def __init__(self, runtime: Runtime, backlog: float = math.inf) -> None:
         self.runtime = runtime
         self._reader = Reader(
             runtime.engine, runtime.journal, runtime.settings, runtime.routing.duration, backlog

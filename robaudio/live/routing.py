@@ -32,6 +32,7 @@ class Routing:
         buffer: seconds of an output device's buffer. Less gives less delay, and more dropouts.
         wait: seconds to wait for a device that is missing at the start; may be infinite.
         force: replace files that exist.
+        monitor: serve a page that shows what is heard: True, a port, or "ADDRESS:PORT".
     """
 
     device: str | None = None
@@ -47,6 +48,7 @@ class Routing:
     buffer: float = DEFAULT_BUFFER
     wait: float = DEFAULT_WAIT
     force: bool = False
+    monitor: bool | int | str | None = False
 
     def __post_init__(self) -> None:
         for name in (self.device, self.speaker):

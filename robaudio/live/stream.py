@@ -44,7 +44,10 @@ class Stream(Steerable):
     Attributes:
         hop: output samples for each value of a chunk's probability and azimuth.
         start_time: the Unix time of the stream's time zero.
+        monitor_url: the address of the `monitor` page, with its token; None without one.
     """
+
+    monitor_url: str | None = None
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self.hop, self._controls = runtime, runtime.hop, runtime.controls
@@ -115,7 +118,7 @@ class Stream(Steerable):
 
     def chunks(self, backlog: bool = True) -> Loop[Chunk]:
         """A loop that no other follows on from. It begins at the stream's start, or else now."""
-        return Loop(Place(self._runtime, backlog), Place.next_chunk)
+        return Loop(Place(self._runtime, math.inf if backlog else 0), Place.next_chunk)
 
     def raw(self) -> Iterator[tuple[int, Floats]]:
         """The device's own audio from the start, as runs of (first frame, (frames, channels))."""

@@ -20,7 +20,7 @@ _PLACE = re.compile(r"(?:(?P<host>[\w.-]+):|\[(?P<ipv6>[0-9a-fA-F:]+)\]:)?(?P<po
 
 def parse_place(monitor: object) -> tuple[str, int | None]:
     """The host and port that a `monitor` keyword asks for; no port for the default."""
-    if monitor is True:
+    if monitor is True or monitor == "true":
         return _LOOPBACK, None
     found = _PLACE.fullmatch(str(monitor))
     if not found or int(found["port"]) > 65535:

@@ -11,6 +11,7 @@ from typing import Any
 from robaudio.core.chunks import Chunk
 from robaudio.core.constants import RATE
 from robaudio.core.settings import Settings
+from robaudio.files.enhancing import Watch
 from robaudio.files.reading import Recording
 from robaudio.files.writing import audio_writer, byte_writer
 from robaudio.monitor import readings
@@ -36,7 +37,7 @@ def _check(path: Path, recording: Recording) -> None:
 @contextlib.contextmanager
 def report_writer(
     path: Path, recording: Recording, settings: Settings, together: contextlib.ExitStack
-) -> Iterator[Callable[[Chunk, ControlState], None]]:
+) -> Iterator[Watch]:
     """A function that takes every chunk in order. The file appears when `together` ends well."""
     _check(path, recording)
     with (

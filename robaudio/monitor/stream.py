@@ -24,7 +24,9 @@ class MonitoredStream(Stream):
             raise
         # Not one of the runtime's threads, whose failure would end the stream.
         serving = Server(self, runtime, access).run()
-        thread = threading.Thread(target=asyncio.run, args=[serving], name="robaudio-monitor", daemon=True)
+        thread = threading.Thread(
+            target=asyncio.run, args=[serving], name="robaudio-monitor", daemon=True
+        )
         thread.start()
         self._writers.append(thread)
         self.monitor_url = access.url

@@ -223,7 +223,7 @@ def _report(chain: Chain, hop: Hop) -> None:
     talkers, anyones = chain.talkers, chain.everyone.probability
     detect_talkers(talkers, chain.tracker, chain.attention, chain.rule, anyones)
     report_talkers(talkers, chain.tracker, chain.common.layout.oriented, chain.hop, hop)
-    hop.robot_speaks = chain.common.echo.residual.active
+    hop.robot_speaks = chain.common.echo.canceller.sounds or chain.common.echo.residual.drowns
     report_speech(chain.output, talkers, chain.rule, anyones, hop)
     hop.events |= MICROPHONES_CHANGED * report_microphones(chain.calibration, hop.microphones)
     hop.events |= ECHO_NEWS * report_echo(chain.common.echo, hop.echo)

@@ -40,7 +40,9 @@ def test_a_tone_shows_at_its_time_frequency_and_level_whatever_the_gain(rate, lo
     for spectra in decibels.swapaxes(0, 1):
         assert spectra[-1].argmax() == pytest.approx(LAYOUT["kilohertz"][1] * BANDS - 0.5, abs=1)
         assert spectra[-1].max() == pytest.approx(-42, abs=2)
-        assert (spectra.max(axis=1) > -50).argmax() * LAYOUT["seconds"] == pytest.approx(1, abs=0.02)
+        assert (spectra.max(axis=1) > -50).argmax() * LAYOUT["seconds"] == pytest.approx(
+            1, abs=0.02
+        )
 
 
 def hops_with(*spells, length=200):
@@ -48,7 +50,9 @@ def hops_with(*spells, length=200):
     hops = np.zeros(length, Hop.dtype)
     hops["index"], hops["start_odds"] = range(length), np.log(9)
     for first, last, field, value in spells:
-        (hops if field in Hop.dtype.names else hops["talkers"][:, 1])[field][first:last] = value
+        (hops["talkers"][:, 1] if field in ("ignored", "heard", "azimuth") else hops)[field][
+            first:last
+        ] = value
     return hops
 
 
@@ -75,7 +79,11 @@ def test_a_near_miss_has_its_reason_however_the_chunks_are_cut(spells, label, wo
     parts = np.split(hops_with(*spells), sorted(cuts))
     chunks = [Chunk(hops, 256, hops["index"][0] * 0.016) for hops in parts]
     [miss] = of_type("miss", messages_of(chunks))
-    assert (miss["label"], miss["time"], miss["end"]) == (label, 0.8, round(spells[0][1] * 0.016, 3))
+    assert (miss["label"], miss["time"], miss["end"]) == (
+        label,
+        0.8,
+        round(spells[0][1] * 0.016, 3),
+    )
     assert words in miss["text"]
 
 
@@ -98,7 +106,9 @@ def test_the_conversation_shows_two_talkers_and_the_robot(conversation):
     columns = columns_of(messages)
     speaking = columns["talkers"][columns["talkers"]["in_speech"]]
     for talker, azimuth in enumerate(CONVERSATION_AZIMUTHS, 1):
-        assert np.median(speaking["azimuth"][speaking["id"] == talker]) == pytest.approx(azimuth, abs=12)
+        assert np.median(speaking["azimuth"][speaking["id"] == talker]) == pytest.approx(
+            azimuth, abs=12
+        )
     robot = columns["robot_speaks"].nonzero()[0] * LAYOUT["seconds"]
     assert (robot.min(), robot.max()) == pytest.approx((8.8, 12.3), abs=0.7)
     status = of_type("status", messages)[-1]

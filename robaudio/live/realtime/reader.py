@@ -50,15 +50,17 @@ class Reader:
         journal: Journal,
         settings: Settings,
         duration: float | None = None,
-        backlog: bool = True,
+        backlog: float = math.inf,
     ) -> None:
-        """With `backlog` it begins at the stream's start, and without it at the present."""
-        self._cursor = Cursor(engine.ring, np.asarray(engine.hops), math.inf if backlog else 0)
+        """It begins up to `backlog` seconds before the present."""
+        self._cursor = Cursor(
+            engine.ring, np.asarray(engine.hops), backlog * RATE / int(engine.ring.step)
+        )
         self._hop, self._speech = int(engine.ring.step), OpenSpeech(settings)
         self._journal, self._events_read = journal, 0 if backlog else journal.count
         self._last = round(duration * RATE) if duration else 1 << 62
         self._expected = 0  # the next sample's capture time
-        self._joining = not backlog
+        self._joining = backlog < math.inf
 
     def __copy__(self) -> "Reader":
         twin = object.__new__(Reader)

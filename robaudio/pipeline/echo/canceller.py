@@ -52,6 +52,7 @@ class Canceller(Struct):
     lead: int  # the microphone that last steered the learning
     filled: int  # samples of this block
     played_energy: float  # of the reference in this block
+    sounds: bool  # this hop of the reference is more than hiss
     ringing: int  # blocks for which an echo may still come
     echoes: Floats = array(MOST_MICROPHONES)  # the estimates' last samples
     errors: Floats = array(MOST_MICROPHONES, BLOCK + 1)  # after the last sample of the block before
@@ -163,6 +164,7 @@ def cancel(canceller: Canceller, incoming: Floats, reference: Floats, lead: int)
     played, at = reference[MIDDLE][:hop], BLOCK + canceller.filled
     energy = feed(canceller.playback, reference, hop)
     canceller.played_energy += energy
+    canceller.sounds = energy > 1e-6 * hop
     if energy > 0:
         late = max(LAGS, int(canceller.playback.clock.delay) // BLOCK)
         canceller.ringing = late + PARTITIONS + 2
