@@ -17,16 +17,11 @@ def main(
 ) -> None:
     voice, rate = soundfile.read(file)
     with robaudio.listen(device, array=array, speaker=speaker) as stream:
-        stream.play(voice, rate)  # its echo is cancelled, so the robot does not interrupt itself
+        said = stream.play(voice, rate, interruptible=True)  # its own echo does not count
         print("speaking", flush=True)
-        for chunk in stream:
-            if any(event["type"] == "speech_start" for event in chunk.events):
-                stream.stop_playing()
-                print(f"interrupted at {chunk.time:.1f} s", flush=True)
-                break
-            if not stream.playing:
-                print("finished", flush=True)
-                break
+        said.wait()
+        ending = "interrupted" if said.interrupted else "finished"
+        print(f"{ending} at {said.seconds_played:.1f} s", flush=True)
 
 
 if __name__ == "__main__":

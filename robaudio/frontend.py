@@ -19,6 +19,7 @@ from robaudio.core.samples import (
     OVERSCALE_REMEDY,
     OVERSCALED,
     Samples,
+    as_array,
     as_float32,
     is_bytes,
     overscale,
@@ -255,7 +256,7 @@ def enhance(audio: ArrayLike, rate: int, **settings: Any) -> Floats:
 
     Keywords are those of `Settings`.
     """
-    front, audio = FrontEnd(rate, **settings), np.atleast_1d(audio)
+    front, audio = FrontEnd(rate, **settings), np.atleast_1d(as_array(audio))
     starts = range(0, max(len(audio), 1), _ENHANCE_BLOCK)
     parts = [front.process(audio[start : start + _ENHANCE_BLOCK]).speech for start in starts]
     return np.concatenate([*parts, front.flush().speech])

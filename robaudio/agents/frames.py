@@ -9,8 +9,9 @@ import numpy as np
 from robaudio.compiled.structs import Floats
 from robaudio.core.chunks import Chunk, to_pcm16
 from robaudio.core.constants import RATE
+from robaudio.core.samples import as_float32
 from robaudio.dsp.resampling import new_resampler, resample
-from robaudio.frontend import FrontEnd, as_float32
+from robaudio.frontend import FrontEnd
 
 OnChunk = Callable[[Chunk], None]
 _MOST_AHEAD = 2  # s of playback that may wait for its microphone audio
@@ -39,7 +40,8 @@ class FrameCleaner:
     """Takes and gives interleaved int16. Keywords are those of `Settings`."""
 
     def __init__(self, rate: int, on_chunk: OnChunk | None, **settings: Any) -> None:
-        self.front = FrontEnd(rate, **{"gain": "auto"} | settings)
+        settings.setdefault("gain", "auto")
+        self.front = FrontEnd(rate, **settings)
         self._on_chunk = on_chunk
         self._reference: _Queue | None = None
         delay = self.front.latency + (0 if rate == RATE else _RESAMPLING_DELAY)

@@ -22,10 +22,19 @@ def is_bytes(samples: object) -> bool:
     return isinstance(samples, bytes | bytearray)
 
 
+def as_array(audio: Any) -> np.ndarray:
+    try:
+        return np.asarray(audio)
+    except ValueError:
+        raise ValueError(
+            "audio must be (samples, channels), but its rows differ in length"
+        ) from None
+
+
 def as_float32(samples: Samples) -> Floats:
     """Contiguous float32 samples. Integers are scaled by their full range; bytes hold int16."""
     if type(samples) is not np.ndarray:
-        samples = _from_bytes(samples) if is_bytes(samples) else np.asarray(samples)
+        samples = _from_bytes(samples) if is_bytes(samples) else as_array(samples)
     if samples.dtype == _FLOAT32:
         return samples if samples.flags.carray else samples.copy()
     if samples.dtype.kind == "f":

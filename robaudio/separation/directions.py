@@ -1,6 +1,7 @@
 """Where talkers stand: the front end's direction finder, on a mixing matrix's columns."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Directions:
 
     def steering(self, azimuths: Sequence[float]) -> Matrices:
         """(bins, microphones, azimuths): plane waves, relative to the first microphone."""
-        one = np.float32(1)
+        one: Any = np.float32(1)
         steps = [
             [directions.bin_rotation(at, one * a, one) for a in azimuths] for at in self._places
         ]

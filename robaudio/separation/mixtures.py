@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robaudio.compiled.structs import Doubles, Floats
+from robaudio.core.samples import as_array
 from robaudio.separation.limits import ChannelError, Limits
 
 _CHUNK = 1 << 16  # samples that are widened to float64 at a time
@@ -29,12 +30,7 @@ def check_mixture(
     audio: ArrayLike, rate: int | None, limits: Limits
 ) -> tuple[NDArray[Any], Doubles, Doubles]:
     """Refuse what cannot be separated. Returns float samples, their mean and their covariance."""
-    try:
-        samples = np.asarray(audio)
-    except ValueError:
-        raise ValueError(
-            "audio must be shaped (samples, channels), and its rows differ in length"
-        ) from None
+    samples = as_array(audio)
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi":
         raise ValueError("audio must be floats or signed integers, shaped (samples, channels)")
     limits.check(len(samples), samples.shape[1] if samples.ndim == 2 else 1, rate)

@@ -90,6 +90,30 @@ def test_whisper_transcribes_the_talker(audio, start, sentence):
     printed(r"he was not.*young man")
 
 
+@needs("transformers")
+@needs_espeak
+def test_the_whole_loop_turns_answers_and_is_interrupted_by_the_person_alone(
+    audio, start, sentence
+):
+    heard = audio.record("feed.monitor")
+    printed = start(
+        "converse.py", "microphone", "microphone_feed", "--model", "openai/whisper-tiny"
+    )
+    audio.play(np.random.default_rng(0).normal(0, 3e-4, (120 * RATE, 2)))  # the room's own noise
+    audio.play(in_a_room(sentence, 30, snr=40)).wait()
+    first = printed(r"turn to (\S+)°\ntalker \d: he was not.*young man.*?\n")
+    assert float(first[1]) == pytest.approx(30, abs=15)
+
+    wait_until(
+        lambda: heard()[-2 * RATE :][: RATE // 2].std() > 0.02, 60
+    )  # it has answered for 2 s
+    assert printed(".*")[0].count("turn to") == 1
+    audio.play(in_a_room(sentence, -40, snr=40)[RATE // 2 :])
+    second = printed(r"interrupted after (\S+) s\nturn to (\S+)°")
+    assert float(second[1]) > 1.5
+    assert float(second[2]) == pytest.approx(-40, abs=15)
+
+
 @needs("pocketsphinx")
 def test_the_spotter_fires_on_its_phrase_and_not_before(audio, start, sentence):
     printed = start("spot_keyword.py", "microphone", "young man")
