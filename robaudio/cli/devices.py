@@ -14,13 +14,10 @@ def devices() -> None:
     from robaudio.live.devices import sound_server
     from robaudio.live.devices.discovery import list_devices
 
-    found = list_devices()
-    if not found:
-        raise OSError("no sound devices: plug one in, and see that your user is in group audio")
     listing = table.Table(box=None, pad_edge=False)
     for heading in ("name", "inputs", "outputs", "rate", "array"):
         listing.add_column(heading, no_wrap=True)
-    for device in found:
+    for device in list_devices():
         counts = device["max_input_channels"], device["max_output_channels"]
         profile = recognise(device["name"])
         listing.add_row(
@@ -40,4 +37,6 @@ def devices() -> None:
                     str(endpoint.rate),
                     profile.name if profile else "",
                 )
+    if not listing.row_count:
+        raise OSError("no sound devices: plug one in, and see that your user is in group audio")
     console.Console(width=1000).print(listing)  # a cut name could not be copied

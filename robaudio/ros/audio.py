@@ -15,6 +15,7 @@ from std_msgs.msg import Header, Int16MultiArray, MultiArrayDimension
 
 from robaudio.core.constants import RATE
 
+DEPTH = 10  # messages, for topics other than audio
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 _OUT_DEPTH = 64  # two seconds
@@ -24,7 +25,7 @@ Samples = NDArray[Any]  # interleaved
 
 
 class AudioTopics:
-    """Publishes `audio` and subscribes to `play`, in the messages of a subclass.
+    """Publishes `audio` and `utterance`, and subscribes to `play`, in the messages of a subclass.
 
     `play` receives (samples, channels) and their rate; `refuse` hears why a message was not played.
     """
@@ -38,11 +39,15 @@ class AudioTopics:
         self._play, self._refuse = play, refuse
         options = {"qos_overriding_options": QoSOverridingOptions.with_default_policies()}
         self._publisher = node.create_publisher(self.message_type, "audio", _OUT_DEPTH, **options)
+        self._utterances = node.create_publisher(self.message_type, "utterance", DEPTH)
         node.create_subscription(self.message_type, "play", self._receive, _IN_DEPTH, **options)
         self._set_up(node)
 
     def publish(self, header: Header, pcm16: NDArray[np.int16]) -> None:
         self._publisher.publish(self._encode(header, pcm16))
+
+    def publish_utterance(self, header: Header, pcm16: NDArray[np.int16]) -> None:
+        self._utterances.publish(self._encode(header, pcm16))
 
     def _receive(self, message: Any) -> None:
         try:

@@ -130,16 +130,6 @@ def test_a_device_without_inputs_is_called_that(audio):
         capture_raw("amplifier", 1, Settings())
 
 
-def test_an_unknown_source_is_refused_unless_called_stereo(audio, monkeypatch, tmp_path):
-    """It then runs through PortAudio, as a sound card does."""
-    audio.play(np.tile(np.float32([0.1, 0.2]), (20 * 16000, 1)))
-    monkeypatch.setenv("PATH", str(tmp_path))  # without pactl, nothing is known of the server
-    with pytest.raises(ValueError, match=r"cannot tell which microphone.*pulseaudio-utils"):
-        robaudio.listen("microphone", suppressor="none")
-    with robaudio.listen("microphone", input_channels=2, suppressor="none", gain=0) as stream:
-        wait_until(lambda: next(stream).speech[-1:] == pytest.approx([0.1], abs=1e-3))
-
-
 def test_a_crash_in_the_devices_process_is_quoted(audio, monkeypatch, tmp_path):
     crash = "import os, sys; print('driver: out of DMA memory', file=sys.stderr); os.abort()"
     (tmp_path / "sounddevice.py").write_text(crash)

@@ -100,6 +100,16 @@ def test_a_hats_source_is_recognised_by_its_card(audio):
     assert capture_raw("pulse:soc", 0.1, Settings()).settings.array == "respeaker-2mic-hat"
 
 
+def test_an_unknown_source_is_refused_unless_called_stereo(audio, monkeypatch, tmp_path):
+    """It then runs through PortAudio, as a sound card does."""
+    audio.play(np.tile(np.float32([0.1, 0.2]), (20 * RATE, 1)))
+    monkeypatch.setenv("PATH", str(tmp_path))  # without pactl, nothing is known of the server
+    with pytest.raises(ValueError, match=r"cannot tell which microphone.*pulseaudio-utils"):
+        robaudio.listen(**PLAIN)
+    with robaudio.listen(input_channels=2, **PLAIN) as stream:
+        wait_until(lambda: next(stream).speech[-1:] == pytest.approx([0.1], abs=1e-3))
+
+
 def test_no_other_microphone_takes_the_place_of_a_missing_one(audio):
     with pytest.raises(OSError, match=r"cannot find.*no_such_array.*'pulse:feed\.monitor'"):
         capture_raw("pulse:no_such_array", 1, Settings())

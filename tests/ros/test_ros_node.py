@@ -27,6 +27,7 @@ RATE, SPACING, MOUNTING, AZIMUTH = 16000, 0.06, 90, 50
 ROOT = Path(__file__).parents[2]
 STAMPED, VECTOR = "audio_common_msgs.msg.AudioStamped", "geometry_msgs.msg.Vector3Stamped"
 DIAGNOSTICS, ARRAY = "diagnostic_msgs.msg.DiagnosticArray", "std_msgs.msg.Int16MultiArray"
+MARKER, MARKERS = "visualization_msgs.msg.Marker", "visualization_msgs.msg.MarkerArray"
 OK, ERROR = [0], [2]
 
 
@@ -268,6 +269,52 @@ class TestWithWhisperRosMessages:
         node.process.terminate()
         assert node.process.wait(30) == 0
         assert "Traceback" not in node.log
+
+
+def yaw(marker):
+    turn = marker["pose"]["orientation"]
+    return math.degrees(2 * math.atan2(turn["z"], turn["w"]))
+
+
+def test_tracks_and_utterances_follow_the_heading_and_leave_out_ignored_sectors(world, speech):
+    room, positions = simulation.Room(rt60=0.2), simulation.pair(SPACING)
+    voice, rng = np.pad(speech[-3 * RATE : -RATE], RATE // 4), np.random.default_rng(0)
+    left, right = (
+        simulation.scene(rng, voice, snr=30, azimuth=azimuth, room=room, positions=positions)
+        for azimuth in (40, -40)
+    )
+    settings = parameters(device="microphone", spacing=SPACING, gain=0, talkers=3, ignore="[10,70]")
+    with (
+        world.robot.node("--ros-args", *settings, audio_package="mgonzs13") as node,
+        world.robot.probe(audio_package="mgonzs13") as probe,
+    ):
+        probe.subscribe(MARKERS, "tracks")
+        probe.subscribe(MARKER, "utterance_talker")
+        probe.subscribe(STAMPED, "utterance")
+        probe.subscribe(DIAGNOSTICS, "/diagnostics")
+        started(node)
+        probe.next("/diagnostics", lambda m: status(m)["ignored"] == "10.0 to 70.0 degrees")
+
+        def states_near(azimuth):
+            markers = [each for message in probe.heard["tracks"] for each in message["markers"]]
+            return {(m["id"], m["text"]) for m in markers if abs(yaw(m) - azimuth) < 15}
+
+        world.audio.play(np.concatenate([left.mixture, right.mixture])).wait()
+        said, who = probe.next("utterance", after=0), probe.next("utterance_talker", after=0)
+        assert said["header"] == who["header"]
+        assert yaw(who) == pytest.approx(-40, abs=15)
+        assert likeness(pcm([said]), right.target[RATE // 2 : RATE + RATE // 2]) > 0.8
+        assert (who["id"], "speaking") in states_near(-40)
+        assert {state for _, state in states_near(40)} == {"ignored"}
+
+        probe.publish("std_msgs.msg.Float64MultiArray", "ignore", {"data": [110.0, 160.0]})
+        node.until(lambda: "ignored a message on ignore: give pairs of angles in rad" in node.log)
+        probe.publish("std_msgs.msg.Float64MultiArray", "ignore", {"data": [2.0, 2.5]})
+        probe.publish("std_msgs.msg.Float64", "heading", {"data": math.pi / 2})
+        wanted = {"ignored": "114.6 to 143.2 degrees", "heading": "90.0 degrees"}
+        probe.next("/diagnostics", lambda message: wanted.items() <= status(message).items())
+        world.audio.play(right.mixture)  # at the array's right, which now faces the robot's left
+        assert yaw(probe.next("utterance_talker", after=1)) == pytest.approx(50, abs=15)
 
 
 def test_the_echo_of_what_it_plays_is_cancelled_and_starts_no_speech(world, speech):

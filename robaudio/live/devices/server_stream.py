@@ -16,7 +16,10 @@ _NO_AUTOSPAWN = 1
 _NO_REMAP, _NO_REMIX, _DONT_MOVE, _EARLY_REQUESTS = 0x10, 0x20, 0x200, 0x4000
 _CONTEXT_READY, _STREAM_READY = 4, 2  # greater states are failures
 _SERVERS_CHOICE = 2**32 - 1
+_BLOCKS_A_DELIVERY = 2  # as through PortAudio; waking for each would double the CPU
 _UNDERFLOW = 4  # PortAudio's flag
+_ON_NEWS = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
+_ON_REQUEST = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)
 
 Callback = Callable[[Any, Any, int], object]  # a block to read, a block to fill, PortAudio's flags
 
@@ -39,6 +42,7 @@ class ServerStream:
         periods: int,
     ) -> None:
         self._is_input, self._flags = kind == "input", 0
+        self._arrived, self._is_first = bytearray(), True
         self._block = ctypes.create_string_buffer(4 * n_channels * block)
         self._pulse = pulse = ctypes.CDLL("libpulse.so.0")
         pulse.pa_stream_writable_size.restype = ctypes.c_ssize_t
@@ -63,13 +67,11 @@ class ServerStream:
         )
         request = 4 * n_channels * round(latency * rate / periods)
         sizes = _SERVERS_CHOICE, periods * request, (periods - 1) * request, request
-        buffering = (c_uint32 * 5)(*sizes, len(self._block))
+        buffering = (c_uint32 * 5)(*sizes, _BLOCKS_A_DELIVERY * len(self._block))
         target, flags = (endpoint.name.encode(), buffering), _DONT_MOVE | _EARLY_REQUESTS
         if self._is_input:
             pulse.pa_stream_connect_record(self._stream, *target, flags | _NO_REMAP | _NO_REMIX)
         else:
-            self._on_underflow = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)(self._note_underflow)
-            pulse.pa_stream_set_underflow_callback(self._stream, self._on_underflow, None)
             pulse.pa_stream_connect_playback(self._stream, *target, flags, None, None)
         self._await(pulse.pa_stream_get_state, self._stream, _STREAM_READY)
 
@@ -86,43 +88,43 @@ class ServerStream:
             cause = self._pulse.pa_strerror(self._pulse.pa_context_errno(self._context))
             raise OSError(f"the sound server says: {cause.decode(errors='replace')}")
 
+    def run(self, callback: Callback) -> None:
+        """Until the device or the server is gone."""
+        pulse, stream, self._callback = self._pulse, self._stream, callback
+        move = _ON_REQUEST(self._read if self._is_input else self._write)
+        ended = _ON_NEWS(lambda *_: pulse.pa_mainloop_quit(self._loop, 0))
+        underflowed = _ON_NEWS(self._note_underflow)
+        pulse.pa_stream_set_state_callback(stream, ended, None)
+        if self._is_input:
+            pulse.pa_stream_set_read_callback(stream, move, None)
+        else:
+            pulse.pa_stream_set_write_callback(stream, move, None)
+            pulse.pa_stream_set_underflow_callback(stream, underflowed, None)
+            self._write(None, pulse.pa_stream_writable_size(stream), None)
+        pulse.pa_mainloop_run(self._loop, None)
+
     def _note_underflow(self, *_: object) -> None:
         self._flags = _UNDERFLOW
 
-    def run(self, callback: Callback) -> None:
-        """Until the device or the server is gone."""
-        pulse, arrived = self._pulse, bytearray()
-        if self._is_input:
-            self._skip_first_delivery()
-        while pulse.pa_stream_get_state(self._stream) == _STREAM_READY:
-            if self._is_input:
-                self._read(callback, arrived)
-            else:
-                self._write(callback)
-            pulse.pa_mainloop_iterate(self._loop, 1, None)
-
-    def _skip_first_delivery(self) -> None:
-        """The server's former, longer period may follow it, which would pass for lost audio."""
-        pulse = self._pulse
-        while not pulse.pa_stream_readable_size(self._stream):  # an error is not 0 either
-            pulse.pa_mainloop_iterate(self._loop, 1, None)
-        self._read(lambda *_: None, bytearray())
-
-    def _read(self, callback: Callback, arrived: bytearray) -> None:
+    def _read(self, _: object, waiting: int, __: object) -> None:
         pulse, block, piece, size = self._pulse, self._block, c_void_p(), c_size_t()
-        while pulse.pa_stream_peek(self._stream, byref(piece), byref(size)) == 0 and size:
-            arrived += ctypes.string_at(piece, size.value) if piece else bytes(size.value)  # a hole
+        while waiting > 0 and not pulse.pa_stream_peek(self._stream, byref(piece), byref(size)):
+            waiting -= size.value or waiting
+            self._arrived += ctypes.string_at(piece, size.value) if piece else bytes(size.value)
             pulse.pa_stream_drop(self._stream)
-            while len(arrived) >= len(block):
-                block.raw = arrived[: len(block)]
-                del arrived[: len(block)]
-                callback(block, None, 0)
+        if self._is_first:
+            # The server's former, longer period may follow, which would pass for lost audio.
+            self._is_first = False
+            self._arrived.clear()
+        while len(self._arrived) >= len(block):
+            block.raw = self._arrived[: len(block)]
+            del self._arrived[: len(block)]
+            self._callback(block, None, 0)
 
-    def _write(self, callback: Callback) -> None:
-        pulse, block = self._pulse, self._block
-        while pulse.pa_stream_writable_size(self._stream) > 0:  # or the server would not ask again
-            callback(None, block, self._flags)
+    def _write(self, _: object, wanted: int, __: object) -> None:
+        """All that is wanted and up to a block more, or the server would not ask again."""
+        size, offset = c_size_t(len(self._block)), ctypes.c_int64(0)
+        for _ in range(0, wanted, size.value):
+            self._callback(None, self._block, self._flags)
             self._flags = 0
-            pulse.pa_stream_write(
-                self._stream, block, c_size_t(len(block)), None, ctypes.c_int64(0), 0
-            )
+            self._pulse.pa_stream_write(self._stream, self._block, size, None, offset, 0)

@@ -106,8 +106,7 @@ def behind_open_stream(kind: str) -> Endpoint | None:
     Raises OSError if it does lead to a server, and that will not tell.
     """
     stream_kind, device_kind = _TERMS[kind]
-    threads = {path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")}
-    expected, deadline = bool(threads & _PLUG_IN_THREADS), time.monotonic() + _PATIENCE
+    expected, deadline = _has_plug_in_thread(), time.monotonic() + _PATIENCE
     try:
         while time.monotonic() < deadline:  # PipeWire links a stream some time after it opens
             streams = _list(f"{stream_kind}s")
@@ -122,6 +121,14 @@ def behind_open_stream(kind: str) -> Endpoint | None:
         if expected:
             raise
     return None
+
+
+def _has_plug_in_thread() -> bool:
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):  # that thread has just ended
+            if name.read_text().strip() in _PLUG_IN_THREADS:
+                return True
+    return False
 
 
 def remove_leftovers() -> None:
