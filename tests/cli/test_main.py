@@ -1,6 +1,8 @@
+import ast
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import soundfile
@@ -61,3 +63,17 @@ def test_the_librarys_keywords_are_shown_as_flags(options, words, tmp_path, monk
     (tmp_path / "taken").touch()
     assert main(["enhance", "four.wav", "-o", "out.wav", *options]) == 1
     assert words in capsys.readouterr().err
+
+
+def test_no_message_of_the_library_names_a_flag():
+    """`diagnosis` and `ros` have command lines of their own kind, and no Python API."""
+    package, named = Path(robaudio.__file__).parent, []
+    for path in package.rglob("*.py"):
+        if path.relative_to(package).parts[0] in ("cli", "diagnosis", "ros"):
+            continue
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Raise) or "warning" in getattr(
+                getattr(node, "func", 0), "attr", ""
+            ):
+                named += [(path.name, flag) for flag in re.findall(r"[ (]--\w+", ast.unparse(node))]
+    assert named == []
