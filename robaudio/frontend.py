@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Floats, address_of, freeze, thaw
-from robaudio.core.chunks import SPEECH_EVENTS, Chunk, Hop, log_messages
-from robaudio.core.closing import NO_HOPS, OpenSpeech
+from robaudio.core.chunks import SPEECH_EVENTS, Chunk, Hop, full_band_dtype, log_messages
+from robaudio.core.closing import OpenSpeech
 from robaudio.core.constants import RATE
 from robaudio.core.limits import MOST_CHANNELS, check_rate
 from robaudio.core.samples import (
@@ -28,16 +28,23 @@ from robaudio.core.settings import Settings
 from robaudio.dsp.alignment import Aligner
 from robaudio.pipeline.chain import Chain, adapt, chain_at, hop_is_ready, new_chain, push, step
 from robaudio.pipeline.controls import Controls, Steerable
+from robaudio.pipeline.full_band import copy_full_band
 from robaudio.pipeline.watch import PATIENCE
 
-_NO_REFERENCE = np.empty(0, np.float32)
+_NO_REFERENCE = _NO_FULL_BAND = np.empty(0, np.float32)
 _ENHANCE_BLOCK = 1 << 18  # samples; bounds the working memory of a long array
+_LAST_HOPS = 8  # at most, within the latency
 _BLOCK_REFUSED, _REFERENCE_REFUSED = -1, -2
 
 
 @kernel
 def _run(
-    address: int, block: Floats, reference: Floats, muted: bool, hops: NDArray[Any]
+    address: int,
+    block: Floats,
+    reference: Floats,
+    muted: bool,
+    hops: NDArray[Any],
+    full_band: Floats,
 ) -> tuple[int, int]:
     """Process a whole block into `hops`; return their number, and all their events' bits.
 
@@ -57,6 +64,7 @@ def _run(
             return count, events  # type: ignore[return-value]
         if step(chain, hops[count]):
             events |= hops[count].events
+            copy_full_band(chain.full_band, full_band, count)  # type: ignore[arg-type]
             count += 1
         adapt(chain)
 
@@ -116,10 +124,11 @@ class FrontEnd(Steerable):
 
     def _open(self, settings: Settings, n_channels: int) -> None:
         self._adopt(new_chain(settings, self.rate, n_channels))
-        self._opened_for, self.hop = (settings, n_channels), int(self._chain.hop)
+        self._opened_for, self._hop = (settings, n_channels), int(self._chain.hop)
+        self.hop = self._hop * self.settings.output_rate // RATE
         held_back = self._aligner.lag / self.rate if self._aligner else 0.0
         self.latency = float(self._chain.latency) + held_back
-        self._hops_per_sample = RATE / (self.rate * self.hop)
+        self._hops_per_sample = RATE / (self.rate * self._hop)
 
     def _adopt(self, chain: Chain) -> None:
         self._chain, self._address = chain, address_of(chain)
@@ -154,17 +163,23 @@ class FrontEnd(Steerable):
                 _NO_REFERENCE if reference is None else _as_reference(reference, length).ravel()
             )
         hops = np.empty(int(length * self._hops_per_sample) + 2, Hop.dtype)
-        count, events = _run(self._address, samples, played, muted, hops)
+        wide = _NO_FULL_BAND if self.hop == self._hop else self._room_for_full_band(len(hops))
+        count, events = _run(self._address, samples, played, muted, hops, wide)
         if count < 0:
             raise _refusal(count)
         self._samples_in += length
-        chunk = Chunk(hops[:count], self.hop, self._hops_out * self.hop / RATE)
+        chunk = Chunk(hops[:count], self._hop, self._hops_out * self._hop / RATE)
+        if wide is not _NO_FULL_BAND:
+            chunk.widen(wide.view(full_band_dtype(self._hop)))
         if count:
             self._hops_out += count
             self._speech.follow(chunk, events)
             if events & ~SPEECH_EVENTS:
                 log_messages(chunk)
         return chunk
+
+    def _room_for_full_band(self, n_hops: int) -> Floats:
+        return np.empty(n_hops, full_band_dtype(self._hop)).view(np.float32)
 
     def _accept(self, block: Floats, interleaved: bool) -> Floats:
         """Check a block that is not simply more of the same, and open the stream on the first."""
@@ -216,24 +231,35 @@ class FrontEnd(Steerable):
 
     def flush(self) -> Chunk:
         """End the stream and return the rest of its output, with the end of any open speech."""
-        time = self._hops_out * self.hop / RATE
-        owed = round(self._samples_in * RATE / self.rate) - self._hops_out * self.hop
+        hops, wide = np.empty(_LAST_HOPS, Hop.dtype), self._room_for_full_band(_LAST_HOPS)
+        time = self._hops_out * self._hop / RATE
+        owed = round(self._samples_in * RATE / self.rate) - self._hops_out * self._hop
+        owed_out = (
+            round(self._samples_in * self.settings.output_rate / self.rate)
+            - self._hops_out * self.hop
+        )
         if self._flushed or not self._samples_in:
-            return Chunk(NO_HOPS, self.hop, time)
-        self._flushed, watch = True, self._chain.watch
-        silence = np.zeros((math.ceil(self.latency * self.rate) + 1, self._channels), np.float32)
-        played = _NO_REFERENCE
-        if self._aligner:
-            silence, played = self._align(self._aligner, silence, None)
-        watch.silence = 0 if watch.sounded else PATIENCE  # a silent stream is told, however short
-        watch.block_overscale = watch.reference_overscale = 0
-        hops = np.empty(8, Hop.dtype)
-        _, events = _run(self._address, silence, played, self.muted, hops)
-        chunk = Chunk(hops[: -(-owed // self.hop)], self.hop, time, length=owed)
+            owed = owed_out = events = 0
+        else:
+            self._flushed, events = True, self._drain(hops, wide)
+        count = -(-owed_out // self.hop)
+        chunk = Chunk(hops[:count], self._hop, time, length=owed)
+        if self.hop != self._hop:
+            chunk.widen(wide.view(full_band_dtype(self._hop)), owed_out)
         self._speech.follow(chunk, events)
         self._speech.close(chunk)
         log_messages(chunk)
         return chunk
+
+    def _drain(self, hops: NDArray[Any], full_band: Floats) -> int:
+        """Push silence through for as long as the latency; return the hops' events' bits."""
+        silence = np.zeros((math.ceil(self.latency * self.rate) + 1, self._channels), np.float32)
+        played, watch = _NO_REFERENCE, self._chain.watch
+        if self._aligner:
+            silence, played = self._align(self._aligner, silence, None)
+        watch.silence = 0 if watch.sounded else PATIENCE  # a silent stream is told, however short
+        watch.block_overscale = watch.reference_overscale = 0
+        return _run(self._address, silence, played, self.muted, hops, full_band)[1]
 
 
 def _as_reference(reference: Samples, length: float) -> Floats:
@@ -252,9 +278,9 @@ def _as_reference(reference: Samples, length: float) -> Floats:
 
 
 def enhance(audio: ArrayLike, rate: int, **settings: Any) -> Floats:
-    """Return the speech in (samples, channels) of audio: mono, 16 kHz, aligned with the input.
+    """Return the speech in (samples, channels) of audio: mono, aligned with the input.
 
-    Keywords are those of `Settings`.
+    Keywords are those of `Settings`. The result is at 16 kHz, unless `output_rate` is 48000.
     """
     front, audio = FrontEnd(rate, **settings), np.atleast_1d(as_array(audio))
     starts = range(0, max(len(audio), 1), _ENHANCE_BLOCK)

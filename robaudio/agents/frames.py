@@ -44,8 +44,9 @@ class FrameCleaner:
         self.front = FrontEnd(rate, **settings)
         self._on_chunk = on_chunk
         self._reference: _Queue | None = None
-        delay = self.front.latency + (0 if rate == RATE else _RESAMPLING_DELAY)
-        self._cleaned = _Queue(RATE, rate, silence=math.ceil(delay * rate))
+        cleaned_rate = self.front.settings.output_rate
+        delay = self.front.latency + (0 if rate == cleaned_rate else _RESAMPLING_DELAY)
+        self._cleaned = _Queue(cleaned_rate, rate, silence=math.ceil(delay * rate))
 
     def clean(self, pcm: bytes | memoryview, n_channels: int) -> bytes:
         block = _samples(pcm, n_channels)

@@ -42,7 +42,7 @@ def enhance(
             "--output",
             "-o",
             metavar="FILE|DIR|-",
-            help="Where the speech goes, as 16 kHz mono; - is raw s16le on standard output.",
+            help="Where the speech goes, in mono; - is raw s16le on standard output.",
         ),
     ] = None,
     utterances: Annotated[

@@ -50,7 +50,7 @@ def live(
         str | None,
         option(
             "NAME|FILE|-",
-            "A device to play to, a .wav file, or - for 16 kHz mono s16le.",
+            "A device to play to, a .wav file, or - for mono s16le.",
             "--output",
             "-o",
         ),

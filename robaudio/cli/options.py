@@ -23,12 +23,19 @@ def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., 
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
-        def run(**options: Any) -> None:
-            settings = Settings(**{field.name: options.pop(field.name) for field in fields})
+        def run(context: typer.Context, **options: Any) -> None:
+            values = {field.name: options.pop(field.name) for field in fields}
+            sources = {
+                name: getattr(context.get_parameter_source(name), "name", "") for name in values
+            }
+            settings = Settings(**{n: values[n] for n in values if sources[n] != "DEFAULT"})
             command(settings=settings, **options)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
-        parameters = [*own, *map(_parameter, fields)]
+        context = inspect.Parameter(
+            "context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context
+        )
+        parameters = [*own, context, *map(_parameter, fields)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run

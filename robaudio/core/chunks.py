@@ -1,5 +1,7 @@
 """What the chain puts out: one record a hop, and the chunk that presents several to users."""
 
+import copy
+import functools
 import logging
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robaudio.compiled.structs import Floats, Struct, array
-from robaudio.core.constants import HOP, MOST_TALKERS, RATE
+from robaudio.core.constants import FULL_RATE, HOP, MOST_TALKERS, RATE
 from robaudio.core.echo_report import EchoReport, echo_events
 from robaudio.core.microphone_report import MicrophoneReport, microphone_events
 from robaudio.core.notices import NoticeReport, notice_events
@@ -24,6 +26,7 @@ TALKER_EVENT, TALKER_ENDED, MICROPHONES_CHANGED, ECHO_NEWS = 8, 16, 32, 64  # a 
 NOTICED, MUTING = 1 << 16, 1 << 17  # likewise
 SPEECH_EVENTS = STARTED | ENDED | TALKER_EVENT | TALKER_ENDED | MUTING  # the others bring a message
 SILENT, EVERYONES, OWN = range(3)  # where a talker's audio is
+FULL_BAND_SOUNDS = 3 + MOST_TALKERS
 
 
 class TalkerHop(Struct):
@@ -67,16 +70,31 @@ class Hop(Struct):
     voices: Floats = array(MOST_TALKERS, HOP)  # filled for the talkers whose source is OWN
 
 
+@functools.cache
+def full_band_dtype(hop: int) -> np.dtype[Any]:
+    """A hop's sounds at FULL_RATE. They lie apart from `Hop`, so as to cost nothing unless used."""
+    length = hop * FULL_RATE // RATE
+    singles = [(name, np.float32, (length,)) for name in ("speech", "noise", "everyone")]
+    return np.dtype([*singles, ("voices", np.float32, (MOST_TALKERS, length))])
+
+
 def to_pcm16(samples: Floats) -> NDArray[np.int16]:
     """Round to 16 bits, saturating."""
     return np.rint(samples * 32768.0).clip(-32768.0, 32767.0).astype(np.int16)
 
 
-def voice_in(hops: NDArray[Any], lane: int, hop: int, own: NDArray[np.bool_]) -> Floats:
+def voice_in(
+    hops: NDArray[Any],
+    lane: int,
+    hop: int,
+    own: NDArray[np.bool_],
+    sounds: NDArray[Any] | None = None,
+) -> Floats:
     """(hops, samples): a lane's `own` audio where it has some, and elsewhere everyone's."""
-    samples, selective = hops["speech"][:, :hop].copy(), hops["selective"]
-    np.copyto(samples, hops["everyone"][:, :hop], where=selective[:, None])
-    np.copyto(samples, hops["voices"][:, lane, :hop], where=own[:, None])
+    sounds = hops if sounds is None else sounds
+    samples, selective = sounds["speech"][:, :hop].copy(), hops["selective"]
+    np.copyto(samples, sounds["everyone"][:, :hop], where=selective[:, None])
+    np.copyto(samples, sounds["voices"][:, lane, :hop], where=own[:, None])
     return samples
 
 
@@ -107,9 +125,10 @@ class Talker:
     def speech(self) -> Floats:
         """Their voice alone: as long as the chunk's, and zero where they are not tracked."""
         source, chunk = self._hops["source"] * self._tracked, self._chunk
-        samples = voice_in(chunk.hops, self._lane, chunk.hop, source == OWN)
+        hop = chunk.hop * chunk.rate // RATE
+        samples = voice_in(chunk.hops, self._lane, hop, source == OWN, chunk.full_band)
         samples[source == SILENT] = 0
-        return samples.ravel()[: chunk.length]
+        return samples.ravel()[: chunk.n_samples]
 
     @property
     def pcm16(self) -> NDArray[np.int16]:
@@ -128,10 +147,21 @@ class Chunk:
     """Consecutive hops of output. `time` is that of the first sample, in seconds of input.
 
     Attributes:
-        utterances: those that this chunk finishes.
+        utterances: those that this chunk finishes. They are always at 16 kHz.
+        hop, length: in samples at 16 kHz, like all that `hops` holds.
+        full_band: with `output_rate=48000`, each hop's sounds at that rate.
     """
 
-    __slots__ = ("extra_events", "hop", "hops", "length", "time", "utterances")
+    __slots__ = (
+        "extra_events",
+        "full_band",
+        "full_length",
+        "hop",
+        "hops",
+        "length",
+        "time",
+        "utterances",
+    )
 
     def __init__(
         self,
@@ -145,13 +175,40 @@ class Chunk:
         self.extra_events = extra_events
         self.length = len(hops) * hop if length is None else length
         self.utterances: Sequence[Utterance] = []
+        self.full_band: NDArray[Any] | None = None
+
+    def widen(self, full_band: NDArray[Any], length: int | None = None) -> None:
+        """Give it its sounds at FULL_RATE, and their length if that is not in proportion."""
+        self.full_band = full_band[: len(self.hops)]
+        self.full_length = self.length * FULL_RATE // RATE if length is None else length
+
+    @property
+    def rate(self) -> int:
+        """That of `speech`, `noise` and each talker's audio: the setting `output_rate`."""
+        return RATE if self.full_band is None else FULL_RATE
+
+    @property
+    def n_samples(self) -> int:
+        """At `rate`."""
+        return self.length if self.full_band is None else self.full_length
+
+    @property
+    def narrow_band(self) -> "Chunk":
+        """This chunk at 16 kHz, for a recogniser, whatever the `output_rate`."""
+        if self.full_band is None:
+            return self
+        narrow = copy.copy(self)
+        narrow.full_band = None
+        return narrow
 
     def _samples(self, field: str) -> Floats:
+        if self.full_band is not None:
+            return self.full_band[field].flatten()[: self.full_length]
         return self.hops[field][:, : self.hop].flatten()[: self.length]
 
     @property
     def speech(self) -> Floats:
-        """Everyone who is not ignored: mono, 16 kHz, within ±1."""
+        """Everyone who is not ignored: mono, at `rate`, within ±1."""
         return self._samples("speech")
 
     @property
@@ -199,7 +256,7 @@ class Chunk:
         return sorted(events, key=lambda event: event["time"])
 
     def __repr__(self) -> str:
-        return f"Chunk(time={self.time:.3f}, samples={self.length})"
+        return f"Chunk(time={self.time:.3f}, samples={self.n_samples})"
 
 
 def log_messages(chunk: Chunk) -> None:

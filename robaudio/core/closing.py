@@ -36,7 +36,7 @@ class OpenSpeech:
         """Take the next chunk, whose hops have the bits `events` between them."""
         if events & MUTING:
             self._follow_in_parts(chunk)
-        elif chunk.length:
+        elif len(chunk.hops):
             if self._closed:
                 self._resume(chunk.hops)
             chunk.utterances = self._utterances.add(chunk, events)

@@ -5,6 +5,7 @@ import numpy as np
 from robaudio.core.limits import MOST_TALKERS as MOST_TALKERS  # `--help` must not load NumPy
 
 RATE = 16_000
+FULL_RATE = 48_000  # the other `output_rate`
 FRAME = 512
 HOP = 256
 LOW_LATENCY_HOP = 64

@@ -74,6 +74,10 @@ def _to_talkers(value: Any) -> int:
     return int(_require(1 <= int(value) <= MOST_TALKERS, value))
 
 
+def _to_output_rate(value: Any) -> int:
+    return int(_require(float(value) in (16000, 48000), float(value)))
+
+
 def _to_sectors(value: Any) -> tuple[tuple[float, float], ...]:
     """From pairs, from their angles in one flat list, or from text such as 110:160,-30:-10."""
     if isinstance(value, str):
@@ -149,6 +153,11 @@ class Settings:
         _GAIN,
         "Output gain; auto brings speech to about -26 dBFS. Unset: auto when live, else 0.",
     )
+    output_rate: int = _setting(
+        16000,
+        Kind("HZ", "16000 or 48000", _to_output_rate),
+        "48000 adds the band above 8 kHz, for people to hear. Utterances stay at 16000.",
+    )
     low_latency: bool = _setting(
         False, _SWITCH, "Shorter hops and delay, for more CPU and slightly less suppression."
     )
@@ -201,7 +210,13 @@ class Settings:
             except (ValueError, TypeError, OverflowError):
                 raise ValueError(f"`{name}` must be {kind.accepted}, not {value!r}") from None
             object.__setattr__(self, name, converted)
+        vars(self)["_given"] = frozenset(name for name in given if given[name] is not None)
         self._check_together()
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The names of those that were set, even if to their defaults."""
+        return vars(self)["_given"]
 
     def _check_together(self) -> None:
         profile = self.profile

@@ -75,6 +75,13 @@ def _sinc_table(bandwidth: float) -> Doubles:
     return table / table.sum(axis=1, keepdims=True)
 
 
+def response(rate_in: int, rate_out: int, frequencies: Doubles) -> Doubles:
+    """The gain at these frequencies, in Hz, between two different rates."""
+    taps = _sinc_table(min(1.0, rate_out / rate_in))[0]
+    delays = (np.arange(len(taps)) + 1 - len(taps) // 2) / rate_in
+    return np.cos(2 * np.pi * np.outer(frequencies, delays)) @ taps
+
+
 def new_resampler(
     rate_in: int, rate_out: int, channels: Sequence[int], drifts: bool = False
 ) -> Resampler:

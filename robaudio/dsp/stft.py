@@ -1,5 +1,7 @@
 """Framing: a streaming short-time Fourier transform with exact reconstruction."""
 
+from typing import Any
+
 import numpy as np
 from rocket_fft import c2r, r2c
 
@@ -21,6 +23,8 @@ def windows(frame: int = FRAME, hop: int = HOP) -> tuple[Doubles, Doubles]:
 
 
 class Stft(Struct):
+    """The kernels below take any struct with these fields, of any frame."""
+
     hop: int
     analysis: Floats = array(FRAME)
     synthesis: Floats = array(FRAME)
@@ -38,29 +42,30 @@ def configure_stft(stft: Stft, hop: int, remove_dc: bool = False) -> None:
 
 
 @kernel
-def analyse(stft: Stft, samples: Floats, recent: Floats, spectrum: Complexes) -> None:
-    """Slide one hop of samples into `recent` (FRAME) and transform it to `spectrum` (BINS + 1)."""
-    hop = stft.hop
-    kept, fresh = recent[hop:], recent[FRAME - hop :]
-    for n in range(FRAME - hop):
+def analyse(stft: Any, samples: Floats, recent: Floats, spectrum: Complexes) -> None:
+    """Slide one hop of samples into `recent`, a frame long, and transform it to `spectrum`."""
+    hop, frame = stft.hop, len(stft.frame)
+    kept, fresh = recent[hop:], recent[frame - hop :]
+    for n in range(frame - hop):
         recent[n] = kept[n]
     for n in range(hop):
         fresh[n] = samples[n]
     offset = 0.0
-    for n in range(FRAME):
+    for n in range(frame):
         offset += stft.averaging[n] * recent[n]
-    for n in range(FRAME):
+    for n in range(frame):
         stft.frame[n] = (recent[n] - offset) * stft.analysis[n]
     r2c(stft.frame[:], spectrum, stft.axes[:], True, np.float64(1), 1)
 
 
 @kernel
-def synthesise(stft: Stft, spectrum: Complexes, overlap: Floats, samples: Floats) -> None:
+def synthesise(stft: Any, spectrum: Complexes, overlap: Floats, samples: Floats) -> None:
     """Overlap and add: `samples` gets the hop before the one last analysed."""
-    c2r(spectrum, stft.frame[:], stft.axes[:], False, np.float64(1) / FRAME, 1)
-    for n in range(FRAME):
+    frame = len(stft.frame)
+    c2r(spectrum, stft.frame[:], stft.axes[:], False, np.float64(1) / frame, 1)
+    for n in range(frame):
         stft.frame[n] *= stft.synthesis[n]
-    older, newer = stft.frame[FRAME - 2 * stft.hop :], stft.frame[FRAME - stft.hop :]
+    older, newer = stft.frame[frame - 2 * stft.hop :], stft.frame[frame - stft.hop :]
     for n in range(stft.hop):
         samples[n] = overlap[n] + older[n]
         overlap[n] = newer[n]

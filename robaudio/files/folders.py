@@ -12,6 +12,7 @@ AUDIO_SUFFIXES = frozenset(
     | {".aif", ".aiff", ".aifc", ".au", ".caf", ".m4a", ".aac", ".wma", ".amr", ".wv", ".ac3"}
     | {".mp4", ".m4b", ".m4v", ".mov", ".mkv", ".mka", ".webm", ".avi", ".3gp", ".3gpp"}
 )
+REPLAY_SUFFIX, REFERENCE_SUFFIX = ".replay", ".reference"  # after a live recording's name
 _MOST_NAMED = 5  # of the files that were skipped
 
 log = logging.getLogger("robaudio")
@@ -61,6 +62,7 @@ def _named(inputs: Iterable[Path], written: list[Path]) -> Iterator[tuple[Path, 
         for folder in written:
             if (root := given.resolve()) in folder.parents:  # earlier results are no inputs
                 names = [name for name in names if folder not in (root / name).parents]
+        names = [name for name in names if name.suffix not in (REPLAY_SUFFIX, REFERENCE_SUFFIX)]
         skipped = [name for name in names if not _is_audio(given / name)]
         if len(skipped) == len(names):
             raise ValueError(f"there are no audio files in {given}: give files, or another folder")

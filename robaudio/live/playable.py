@@ -36,7 +36,9 @@ def _is_whole(audio: Any) -> bool:
         return True
     if not isinstance(audio, Sized) or not hasattr(audio, "__getitem__"):
         return False
-    return bool(len(audio)) and not (is_bytes(audio[0]) or getattr(audio[0], "ndim", 0))
+    return bool(len(audio)) and not (
+        is_bytes(audio[0]) or np.ndim(audio[0]) > 0 and hasattr(audio[0], "dtype")
+    )
 
 
 def _mono(audio: Samples) -> Floats:

@@ -6,21 +6,24 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from robaudio.compiled.structs import Floats
 from robaudio.core.chunks import Chunk
-from robaudio.core.constants import RATE
-from robaudio.files.outputs import STANDARD_STREAM, is_stream
+from robaudio.files.outputs import STANDARD_STREAM, is_stream, writing_to
 from robaudio.files.wav import WavFile
 from robaudio.files.writing import event_lines
+from robaudio.live.companions import OWNER_ONLY, Companions
 
 FILE_LENGTH = 3600  # s of each file in a folder, so that old ones can be deleted
 
-_OWNER_ONLY, _ANYONE = 0o600, 0o666
+Runs = Iterable[tuple[int, Floats]]  # each (first frame, (frames, channels))
+Accompany = Callable[[Path, int], Companions]  # for a file and the stream's frame at its start
+
+_ANYONE = 0o666
 _log = logging.getLogger("robaudio")
 
 
@@ -48,7 +51,7 @@ class _Forgiving:
 def _open_wav(
     path: Path, rate: int, n_channels: int, dtype: type, force: bool, mode: int
 ) -> WavFile:
-    path.parent.mkdir(0o700 if mode == _OWNER_ONLY else 0o777, parents=True, exist_ok=True)
+    path.parent.mkdir(0o700 if mode == OWNER_ONLY else 0o777, parents=True, exist_ok=True)
     return WavFile(path, rate, n_channels, dtype, force or is_stream(path), mode)
 
 
@@ -76,7 +79,7 @@ def write_events(chunks: Iterable[Chunk], path: Path, force: bool) -> None:
 
 
 def write_speech(chunks: Iterable[Chunk], path: Path, force: bool) -> None:
-    """To a WAV file, with gaps as silence, or to a pipe as 16 kHz s16le, without them."""
+    """To a WAV file, with gaps as silence, or to a pipe as s16le, without them."""
     if is_stream(path):
         return _write_bytes((chunk.pcm16.tobytes() for chunk in chunks), path, force)
     file, forgiving = None, _Forgiving(path)
@@ -84,40 +87,57 @@ def write_speech(chunks: Iterable[Chunk], path: Path, force: bool) -> None:
         for chunk in chunks:
             with forgiving:
                 if not file and len(chunk.hops):  # a device that never came must cost no old file
-                    file = _open_wav(path, RATE, 1, np.int16, force, _ANYONE)
+                    file = _open_wav(path, chunk.rate, 1, np.int16, force, _ANYONE)
                     stack.callback(file.close)
                 if file:
-                    file.write(round(chunk.time * RATE), chunk.pcm16)
-                    file.extend(round(chunk.time * RATE))
+                    file.write(round(chunk.time * chunk.rate), chunk.pcm16)
+                    file.extend(round(chunk.time * chunk.rate))
 
 
-def write_raw(runs: Iterable[tuple[int, Floats]], rate: int, path: Path, force: bool) -> None:
-    """Write runs of (first frame, (frames, channels)) to one WAV file, with gaps as silence."""
-    file, forgiving = None, _Forgiving(path)
+def write_raw(
+    runs: Runs,
+    rate: int,
+    path: Path,
+    force: bool,
+    accompany: Accompany | None = None,
+    first: int = 0,
+    forgiving: bool = True,
+) -> None:
+    """To one WAV file that begins at the stream's frame `first`, with gaps as silence."""
+    file, companions, lenient = None, None, _Forgiving(path)
     with contextlib.ExitStack() as stack:
         for start, audio in runs:
-            with forgiving:
+            with lenient if forgiving else writing_to(path):
                 if not file:
-                    file = _open_wav(path, rate, audio.shape[1], np.float32, force, _OWNER_ONLY)
+                    file = _open_wav(path, rate, audio.shape[1], np.float32, force, OWNER_ONLY)
                     stack.callback(file.close)
-                file.write(start, audio)
-                file.extend(start)
+                file.write(start - first, audio)
+                file.extend(start - first)
+                if accompany and not companions:
+                    companions = accompany(path, first)
+                    stack.callback(companions.close)
+                if companions:
+                    companions.catch_up()
+
+
+def name_in(folder: Path, unix_time: float) -> Path:
+    """One that is free, by the UTC of a file's start."""
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(unix_time))
+    names = (folder / f"robaudio-{stamp}{f'_{n}' if n else ''}.wav" for n in itertools.count())
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def write_raw_folder(
-    runs: Iterable[tuple[int, Floats]], rate: int, folder: Path, start_time: float
+    runs: Runs, rate: int, folder: Path, start_time: float, accompany: Accompany | None = None
 ) -> None:
-    """Like `write_raw`, to a new file for every `FILE_LENGTH`, named by the UTC of its start."""
+    """Like `write_raw`, to a new file for every `FILE_LENGTH`."""
     length = FILE_LENGTH * rate
 
-    def pieces() -> Iterator[tuple[int, int, Floats]]:
+    def pieces() -> Iterator[tuple[int, Floats]]:
         for start, audio in runs:
             cuts = range(length - start % length, len(audio), length)
-            for offset, piece in zip([0, *cuts], np.split(audio, cuts), strict=True):
-                yield *divmod(start + offset, length), piece
+            yield from zip([start + cut for cut in (0, *cuts)], np.split(audio, cuts), strict=True)
 
-    for number, group in itertools.groupby(pieces(), key=lambda piece: piece[0]):
-        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(start_time + number * FILE_LENGTH))
-        names = (folder / f"robaudio-{stamp}{f'_{n}' if n else ''}.wav" for n in itertools.count())
-        path = next(name for name in names if not os.path.lexists(name))
-        write_raw((piece[1:] for piece in group), rate, path, force=False)
+    for number, group in itertools.groupby(pieces(), key=lambda piece: piece[0] // length):
+        path = name_in(folder, start_time + number * FILE_LENGTH)
+        write_raw(group, rate, path, False, accompany, number * length)

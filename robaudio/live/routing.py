@@ -1,6 +1,7 @@
 """Where a live stream's audio comes from and goes to, checked before any device is touched."""
 
 import math
+import numbers
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from robaudio.files.outputs import check_outputs, is_stream
 from robaudio.live.defaults import DEFAULT_BUFFER, DEFAULT_WAIT
 
 _FILE_SUFFIXES = AUDIO_SUFFIXES | {".raw", ".pcm"}
+MOST_KEPT = 60  # s; the input's buffer holds them
+_KEPT_FOR_MONITOR = 30
 
 Place = str | os.PathLike[str]
 
@@ -23,6 +26,8 @@ class Routing:
         device: the microphone array, by any words of its name; None for the default input.
         output: for the cleaned audio: a device's name, a .wav file, or - or a pipe for raw s16le.
         record: for all raw channels: a .wav file, or a folder for time-stamped files.
+        keep_last: seconds of raw audio, up to 60, that `save_last` may write.
+            Unset: none, or 30 for a monitor's button.
         events: for events as JSON lines: a file, or -.
         microphone: offer the cleaned audio to other programs as the source "robaudio".
         speaker: the output device for `play` and `echo_sink`; None for the default.
@@ -49,6 +54,7 @@ class Routing:
     wait: float = DEFAULT_WAIT
     force: bool = False
     monitor: bool | int | str | None = False
+    keep_last: float | None = None
 
     def __post_init__(self) -> None:
         for name in (self.device, self.speaker):
@@ -58,6 +64,15 @@ class Routing:
             raise ValueError("live needs a device: for a pipe, use `robaudio enhance - -o -`")
         if self.duration is not None and not 0 < self.duration < math.inf:
             raise ValueError(f"duration must be a positive number of seconds, not {self.duration}")
+        if self.keep_last is None and self.monitor is not None and self.monitor is not False:
+            object.__setattr__(self, "keep_last", _KEPT_FOR_MONITOR)
+        if self.keep_last is not None and not (
+            isinstance(self.keep_last, numbers.Real) and 0 < self.keep_last <= MOST_KEPT
+        ):
+            raise ValueError(
+                f"`keep_last` must be above 0 and at most {MOST_KEPT} seconds, not "
+                f"{self.keep_last!r}: for more, use `record`"
+            )
         if not 0.008 <= self.buffer <= 1:
             raise ValueError(f"buffer must be 0.008 to 1 seconds, not {self.buffer}")
         if not self.wait >= 0:

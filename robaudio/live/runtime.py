@@ -1,6 +1,7 @@
 """A live stream's machinery: the engine, its devices and its threads, put up and taken down."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import math
@@ -18,6 +19,7 @@ from robaudio.core.settings import Settings
 from robaudio.live.devices import sound_server
 from robaudio.live.devices.discovery import Device, input_format
 from robaudio.live.devices.supervisor import Prepare, Supervisor
+from robaudio.live.history import ControlHistory
 from robaudio.live.playback import Player
 from robaudio.live.realtime.device_buffer import SharedBuffer, block_time, callback_code
 from robaudio.live.realtime.engine import adaptation_loop, attach_input, hop_loop, new_engine
@@ -47,23 +49,31 @@ def join_all(threads: list[threading.Thread], timeout: float) -> bool:
     return not any(thread.is_alive() for thread in threads)
 
 
-def _mute(device_buffer: SharedBuffer, controls: ControlState) -> None:
+def _take_up(device_buffer: SharedBuffer, history: ControlHistory, controls: ControlState) -> None:
     device_buffer.state.muted = controls.muted
+    history.add(device_buffer.position if device_buffer.state.moved else 0.0, controls)
 
 
 class Runtime:
     """Runs from `start` until `stopping` is set, a thread fails, or the duration is over."""
 
     def __init__(self, routing: Routing, settings: Settings, probe: Floats | None = None) -> None:
+        if probe is not None:  # which is at the chain's rate
+            settings = dataclasses.replace(settings, output_rate=RATE)
         self.routing, self.settings = routing, settings
         self.hop = hop_of(settings)
         self.period = block_time(self.hop)
-        self.engine = new_engine(self.hop, routing.buffer, probe)
+        self.engine = new_engine(self.hop, routing.buffer, settings.output_rate, probe)
+        self.engine.keeps_reference = bool(routing.record or routing.keep_last)
         open_wakeup(self.engine.wakeup, self)
         self.listeners = Listeners(self.engine)
         self.journal = Journal()
         self.input = Supervisor("input", routing.device, routing.wait, routing.buffer)
-        self.controls = Controls(settings, functools.partial(_mute, self.input.device_buffer))
+        self.controls = Controls(settings)
+        self.history = ControlHistory(self.controls.state)
+        self.controls.on_change = functools.partial(
+            _take_up, self.input.device_buffer, self.history
+        )
         self.supervisors: list[Supervisor] = []
         self.chain: Chain | None = None
         self.voice: Voice | None = None
@@ -169,7 +179,9 @@ class Runtime:
     def _open_server_devices(self) -> None:
         routing = self.routing
         if routing.microphone:
-            feed = self._server_modules.enter_context(sound_server.microphone(RATE))
+            feed = self._server_modules.enter_context(
+                sound_server.microphone(self.settings.output_rate)
+            )
             self._open_outlet(feed, self.engine.microphone)
         if routing.echo_sink:
             sink = self._server_modules.enter_context(sound_server.echo_sink())
@@ -209,8 +221,8 @@ class Runtime:
 
     def _open_outlet(self, name: str, playout: Playout) -> None:
         def prepare(device: Device, device_buffer: SharedBuffer) -> None:
-            self._configure_output(device, device_buffer, RATE)
-            attach(playout, device_buffer, RATE, device_buffer.rate)
+            self._configure_output(device, device_buffer, self.settings.output_rate)
+            attach(playout, device_buffer, self.settings.output_rate, device_buffer.rate)
 
         self._open("output", name, prepare, self.routing.wait)
 

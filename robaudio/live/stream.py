@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import numbers
 import os
 import threading
 import time
@@ -16,12 +17,14 @@ from pathlib import Path
 from robaudio.compiled.atomics import load_shared
 from robaudio.compiled.structs import Floats
 from robaudio.core.chunks import Chunk
+from robaudio.core.constants import RATE
 from robaudio.core.limits import check_rate
 from robaudio.core.microphone_report import MEASURED
 from robaudio.core.settings import Settings
 from robaudio.core.utterances import Utterance
-from robaudio.files.outputs import is_stream
+from robaudio.files.outputs import check_outputs, is_stream
 from robaudio.live import recordings
+from robaudio.live.companions import Companions
 from robaudio.live.devices.discovery import settings_in_force
 from robaudio.live.playable import Playable, as_mono
 from robaudio.live.playback import Playback
@@ -50,8 +53,10 @@ class Stream(Steerable):
     monitor_url: str | None = None
 
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self.hop, self._controls = runtime, runtime.hop, runtime.controls
+        hop = runtime.hop * runtime.settings.output_rate // RATE
+        self._runtime, self.hop, self._controls = runtime, hop, runtime.controls
         self._bookmarks = Bookmarks(runtime)
+        self._saving = threading.Lock()  # or two could choose one name
         self._writers: list[threading.Thread] = []
         self._pid = os.getpid()
         atexit.register(self._shut_down)
@@ -90,9 +95,43 @@ class Stream(Steerable):
         if routing.record and (first := next(runs, None)):
             runs, path = itertools.chain([first], runs), Path(routing.record)
             if routing.records_to_folder:
-                recordings.write_raw_folder(runs, self.rate, path, self.start_time)
+                recordings.write_raw_folder(runs, self.rate, path, self.start_time, self._accompany)
             else:
-                recordings.write_raw(runs, self.rate, path, routing.force)
+                recordings.write_raw(runs, self.rate, path, routing.force, self._accompany)
+
+    def _accompany(self, path: Path, first: int) -> Companions:
+        return Companions(self._runtime, self.start_time, path, first)
+
+    @property
+    def keep_last(self) -> float:
+        """The most seconds that `save_last` can write; 0 unless the keyword enabled it."""
+        return self._runtime.routing.keep_last or 0
+
+    def save_last(self, seconds: float, path: str | os.PathLike[str], force: bool = False) -> Path:
+        """Write the latest raw audio, up to `keep_last` seconds, for `robaudio enhance` to replay.
+
+        `path` is a .wav file, or else a folder for a time-stamped one. Returns the file's path.
+        """
+        runtime, device_buffer, path = self._runtime, self._runtime.input.device_buffer, Path(path)
+        if not self.keep_last:
+            raise ValueError("nothing is kept for `save_last` unless the stream has `keep_last=30`")
+        if not (isinstance(seconds, numbers.Real) and seconds > 0):
+            raise ValueError(f"`seconds` must be a positive number, not {seconds!r}")
+        if not (load_shared(runtime.engine, "input") and device_buffer.state.moved):
+            raise ValueError("there is nothing to save, since no audio has come yet")
+        length = math.ceil(min(float(seconds), self.keep_last) * self.rate)
+        taken = Cursor(
+            device_buffer.state.ring, device_buffer.blocks, length / device_buffer.block + 1
+        ).take()
+        runs = [(start, blocks.reshape(-1, device_buffer.n_channels)) for start, blocks in taken]
+        first = max(runs[-1][0] + len(runs[-1][1]) - length, runs[0][0])
+        runs = [(max(start, first), audio[max(first - start, 0) :]) for start, audio in runs]
+        with self._saving:
+            if path.suffix.lower() != ".wav" or path.is_dir():
+                path = recordings.name_in(path, self.start_time + first / self.rate)
+            check_outputs([path], (), force)
+            recordings.write_raw(runs, self.rate, path, force, self._accompany, first, False)
+        return path
 
     def __iter__(self) -> Loop[Chunk]:
         """Each chunk is all that came since the last, up to any gap. It may hold events alone."""
@@ -179,7 +218,7 @@ class Stream(Steerable):
 
     @property
     def rate(self) -> int:
-        """The input device's sample rate; 0 until it is found. Chunks are always at 16 kHz."""
+        """The input device's sample rate; 0 until it is found. Chunks have their own."""
         return self._runtime.input.device_buffer.rate
 
     @property

@@ -21,5 +21,5 @@ def utterance_file(utterance: Utterance) -> bytes:
 def last_seconds(stream: Stream) -> tuple[str, bytes]:
     """The name and the content of what `save_last` writes."""
     with tempfile.TemporaryDirectory(prefix="robaudio-") as folder:
-        path = Path(stream.save_last(SAVED_SECONDS, f"{folder}/"))  # type: ignore[attr-defined]
+        path = Path(stream.save_last(SAVED_SECONDS, f"{folder}/"))
         return path.name, path.read_bytes()

@@ -35,6 +35,12 @@ from robaudio.pipeline.dereverberation import (
     restart_dereverberation,
 )
 from robaudio.pipeline.echo.stage import cancel_echo, configure_echo, report_echo, suppress_echo
+from robaudio.pipeline.full_band import (
+    FullBand,
+    configure_full_band,
+    gather_full_band,
+    sound_full_band,
+)
 from robaudio.pipeline.gain import configure_gain
 from robaudio.pipeline.ica import adapt_ica, configure_ica, remember
 from robaudio.pipeline.intake import Intake, configure_intake, gather
@@ -79,6 +85,7 @@ class Chain(Struct):
     tracker: Tracker
     talkers: Talkers
     output: Output
+    full_band: FullBand
 
 
 chain_at = pointer_cast(Chain)
@@ -123,6 +130,8 @@ def new_chain(
     configure_echo(common.echo, hop, len(microphones.channels), settings, rule.start_odds)
     configure_calibration(chain.calibration, common.layout, microphones, settings)
     configure_ica(common.ica, settings.solver, microphones.spacing)
+    if settings.output_rate != RATE:
+        configure_full_band(chain.full_band, rate, hop)
     default_gain = "auto" if live else 0.0
     configure_gain(chain.output.gain, default_gain if settings.gain is None else settings.gain)
     return chain
@@ -139,7 +148,10 @@ def push(chain: Chain, block: Floats, reference: Floats, position: int) -> int:
 
     `reference` is what the loudspeaker played meanwhile, as `gather` takes it.
     """
-    return gather(chain.intake, block, reference, position)
+    end = gather(chain.intake, block, reference, position)
+    channel = chain.intake.resampler.channels[chain.calibration.lead]
+    gather_full_band(chain.full_band, block[:end], position, channel)
+    return end
 
 
 @inline
@@ -254,6 +266,8 @@ def step(chain: Chain, hop: Hop) -> bool:
     if chain.steps > 1:
         _report(chain, hop)
     sound(chain.output, chain.stft, chain.everyone, chain.talkers, hop)
+    if chain.full_band.enabled:
+        sound_full_band(chain.full_band, chain.output, chain.everyone, chain.talkers)
     dismiss(chain.talkers, chain.tracker)
     return chain.steps > 1
 

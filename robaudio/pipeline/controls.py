@@ -26,12 +26,10 @@ class ControlState:
 class Controls:
     """Keeps the state for a chain that may not exist yet, or be replaced."""
 
-    def __init__(
-        self, settings: Settings, on_change: Callable[[ControlState], None] | None = None
-    ) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.usual_width = settings.width
         self.state = ControlState(settings.direction, settings.width, settings.ignore)
-        self._on_change = on_change
+        self.on_change: Callable[[ControlState], None] | None = None
         self._attention: attention.Attention | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -46,8 +44,8 @@ class Controls:
         with _changing:
             self.state = dataclasses.replace(self.state, **checked)
             self._apply(sectors="ignore" in checked)
-            if self._on_change:
-                self._on_change(self.state)
+            if self.on_change:
+                self.on_change(self.state)
 
     def _apply(self, sectors: bool) -> None:
         if self._attention is not None:

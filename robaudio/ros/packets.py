@@ -29,7 +29,7 @@ class Packets:
         self._held = np.empty((2, 0), np.float32)  # speech, and each sample's probability
 
     def add(self, chunk: Chunk) -> Iterator[Packet]:
-        speech, start = chunk.speech, round(chunk.time * RATE)
+        speech, start = chunk.narrow_band.speech, round(chunk.time * RATE)
         if not len(speech):
             return
         if start != self._start + self._held.shape[1]:

@@ -382,3 +382,23 @@ def test_steering_reaches_the_chain(audio):
         assert stream.settings.ignore == ((10, 20),)
         with pytest.raises(ValueError, match="direction"):
             stream.steer(float("nan"))
+
+
+def test_every_output_carries_the_full_band(compiled, tmp_path):
+    def level(samples):
+        """Of the 12 kHz tone, over the loudest tenth of a second."""
+        frames = samples[: len(samples) // 4800 * 4800].reshape(-1, 4800)
+        return abs(np.fft.rfft(frames)[:, 1200]).max() / 2400
+
+    tone = 0.2 * np.sin(np.pi / 2 * np.arange(20 * 48000))
+    routing = {"output": tmp_path / "out.wav", "microphone": True, "buffer": ROOMY}
+    with virtual_audio(48000) as audio:
+        with robaudio.listen("microphone", output_rate=48000, **routing, **PLAIN) as stream:
+            audio.play(np.stack([tone, tone], axis=1))
+            tap = audio.record("robaudio")
+            wait_until(lambda: len(tap()) > 4800 and level(tap()) > 0.19)
+        written, rate = soundfile.read(routing["output"])
+        chunks = list(stream)
+    assert (rate, stream.hop) == (48000, 768)
+    assert level(written) == pytest.approx(0.2, abs=0.01)
+    assert joined(chunks)[:24000] == pytest.approx(written[:24000], abs=1e-4)

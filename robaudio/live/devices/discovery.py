@@ -192,7 +192,8 @@ def input_format(
     if settings.echo_channel is not None and not settings.channels:
         highest = max(highest, 2)
     needed = profile.n_channels if profile else highest + 1
-    rate = check_rate(rate or (profile and profile.rate) or device.rates[0])
+    best = settings.output_rate if settings.output_rate in device.rates else device.rates[0]
+    rate = check_rate(rate or (profile and profile.rate) or best)
     return settings, rate, n_channels or device.n_channels or needed
 
 

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robaudio.compiled.atomics import load_acquire, store_shared
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats, Struct, address_of, array, pointer_cast
-from robaudio.core.chunks import Hop
-from robaudio.core.constants import HOP, RATE
+from robaudio.core.chunks import FULL_BAND_SOUNDS, Hop, full_band_dtype
+from robaudio.core.constants import FULL_RATE, HOP, RATE
 from robaudio.core.limits import RATE_RANGE
 from robaudio.live.realtime.device_buffer import (
     CAPACITY,
@@ -21,6 +22,7 @@ from robaudio.live.realtime.playout import Playout, play_out, read_back
 from robaudio.live.realtime.ring import MOST_SLOTS, SAFETY_SLOTS, Ring, publish
 from robaudio.live.realtime.system import Wakeup, await_wakeup, now, sleep, wake
 from robaudio.pipeline.chain import Chain, adapt, chain_at, hop_is_ready, push, step
+from robaudio.pipeline.full_band import copy_full_band
 
 LONGEST_PROBE = 3 * RATE
 BACKLOG = 65  # s of hops that wait for a reader
@@ -33,6 +35,7 @@ _ADAPTATION_POLL = 20  # ms
 
 class Engine(Struct):
     running: int
+    output_rate: int
     margin: float  # s from the moment that a hop could be ready until an output fetches it
     wakeup: Wakeup  # woken by each block of input
     listeners: list[Wakeup] = array(MOST_LISTENERS)  # each hop wakes those that are open
@@ -51,7 +54,7 @@ class Engine(Struct):
     relay: Playout  # what other programs play to `sink`, to that loudspeaker
     sink: int
     sink_blocks_read: int
-    outgoing: Floats = array(HOP, 1)
+    outgoing: Floats = array(HOP * FULL_RATE // RATE, 1)
     probing: bool  # `probe` takes the place of the first hops, to time the round trip
     probe: Floats = array(LONGEST_PROBE)
 
@@ -61,13 +64,14 @@ class Engine(Struct):
     reference_ring: Ring  # in the input's blocks
     # Address space only: memory is used as far as the rings reach.
     hops: list[Hop] = array(MOST_SLOTS)
+    full_band: Floats = array((BACKLOG + 2) * FULL_RATE * FULL_BAND_SOUNDS)
     references: Floats = array(CAPACITY * RATE_RANGE[1])
 
 
 engine_at = pointer_cast(Engine)
 
 
-def new_engine(hop: int, buffer: float, probe: Floats | None = None) -> Engine:
+def new_engine(hop: int, buffer: float, output_rate: int, probe: Floats | None = None) -> Engine:
     """An engine whose loops return as soon as they have nothing to do, until it is `running`."""
     engine = Engine()
     engine.margin = _MARGIN_SHARE * buffer
@@ -75,8 +79,20 @@ def new_engine(hop: int, buffer: float, probe: Floats | None = None) -> Engine:
     if probe is not None:
         engine.probing, engine.probe[: len(probe)] = True, probe
     np.asarray(engine.hops)[: engine.ring.slots].view(np.uint8).fill(0)  # takes the page faults now
-    configure_guard(engine.guard)
+    engine.output_rate = output_rate
+    if (full_band := full_band_of(engine)) is not None:
+        full_band.view(np.uint8).fill(0)
+    configure_guard(engine.guard, output_rate)
     return engine
+
+
+def full_band_of(engine: Engine) -> NDArray[Any] | None:
+    """The sounds at FULL_RATE for each slot of the ring, if that is the output's rate."""
+    if engine.output_rate == RATE:
+        return None
+    return np.frombuffer(
+        engine.full_band, full_band_dtype(int(engine.ring.step)), engine.ring.slots
+    )
 
 
 def attach_input(engine: Engine, device_buffer: SharedBuffer, chain: Chain) -> None:
@@ -89,12 +105,14 @@ def attach_input(engine: Engine, device_buffer: SharedBuffer, chain: Chain) -> N
 
 
 @inline
-def _send(engine: Engine, hop: Hop, length: int, due: np.float64) -> None:
+def _send(engine: Engine, chain: Chain, hop: Hop, due: np.float64) -> None:
+    length = chain.hop * engine.output_rate // RATE
+    speech = chain.full_band.samples[:length] if chain.full_band.enabled else hop.speech[:length]
     outgoing = engine.outgoing[:length]
     for n in range(length):
         place = hop.index * length + n
         probe = engine.probe[place] if place < LONGEST_PROBE else 0.0
-        outgoing[n, 0] = probe if engine.probing else hop.speech[n]
+        outgoing[n, 0] = probe if engine.probing else speech[n]
     play_out(engine.microphone, outgoing, due)
     if load_acquire(engine.monitor, "device_buffer"):
         protect(engine.guard, outgoing[:, 0])
@@ -140,7 +158,8 @@ def _hear(engine: Engine, device_buffer: DeviceBuffer, chain: Chain) -> None:
         slot = engine.ring.count % engine.ring.slots
         hop = engine.hops[slot]
         if step(chain, hop):
-            _send(engine, hop, chain.hop, due + position / device_buffer.rate + engine.margin)
+            _send(engine, chain, hop, due + position / device_buffer.rate + engine.margin)
+            copy_full_band(chain.full_band, engine.full_band[:], slot)
             ended = now()
             engine.costs[slot], began = ended - began, ended
             publish(engine.ring, hop.index * chain.hop + engine.lateness)

@@ -2,13 +2,11 @@
 
 from robaudio.compiled.jit import inline
 from robaudio.compiled.structs import Floats, Struct
-from robaudio.core.constants import RATE
 
 CEILING = 0.89  # -1 dBFS
 
-_RELEASE = 1 - 1 / (0.2 * RATE)  # of the limiter, for each sample
-_GLIDE = 1 / (0.02 * RATE)  # of the volume, for each sample
-_SPAN = RATE // 64  # samples; half a span's swing is its level, which leaves out DC
+_RELEASE, _GLIDE = 0.2, 0.02  # s: of the limiter, and of the volume
+_SPANS = 64  # a second; half a span's swing is its level, which leaves out DC
 _WINDOW = 16  # spans: longer than a trip round the loop, and than a syllable
 _LOUD = 0.02  # -34 dBFS; a window that never falls below it is a sustained sound
 _GROWTH = 1.06  # 0.5 dB from one window to the next
@@ -18,6 +16,9 @@ _LOWEST_VOLUME = 0.01
 
 
 class Guard(Struct):
+    release: float  # for each sample, likewise the next
+    glide: float
+    span: int  # samples
     volume: float  # 1 until it howls
     applied: float
     envelope: float
@@ -32,7 +33,9 @@ class Guard(Struct):
     alert: int
 
 
-def configure_guard(guard: Guard) -> None:
+def configure_guard(guard: Guard, rate: int) -> None:
+    guard.release, guard.glide = 1 - 1 / (_RELEASE * rate), 1 / (_GLIDE * rate)
+    guard.span = rate // _SPANS
     guard.volume = guard.applied = guard.floor = 1.0
 
 
@@ -54,17 +57,17 @@ def _judge(guard: Guard) -> None:
 
 @inline
 def protect(guard: Guard, samples: Floats) -> None:
-    """Limit 16 kHz `samples` in place, and turn them down while they howl."""
+    """Limit `samples` in place, and turn them down while they howl."""
     for n in range(len(samples)):
         guard.highest, guard.lowest = max(guard.highest, samples[n]), min(guard.lowest, samples[n])
-        guard.envelope = max(abs(samples[n]), _RELEASE * guard.envelope, CEILING)
-        guard.applied += _GLIDE * (guard.volume - guard.applied)
+        guard.envelope = max(abs(samples[n]), guard.release * guard.envelope, CEILING)
+        guard.applied += guard.glide * (guard.volume - guard.applied)
         samples[n] *= guard.applied * CEILING / guard.envelope
         guard.count += 1
-        if guard.count % _SPAN == 0:
+        if guard.count % guard.span == 0:
             level = 0.5 * (guard.highest - guard.lowest)
             guard.floor = min(guard.floor, level)
             guard.limited += level > CEILING
             guard.highest, guard.lowest = -1.0, 1.0
-            if guard.count % (_SPAN * _WINDOW) == 0:
+            if guard.count % (guard.span * _WINDOW) == 0:
                 _judge(guard)

@@ -17,7 +17,7 @@ class OfflineEngine:
 
     def __init__(self, settings: Settings, rate: int = 16000, n_channels: int = 2) -> None:
         self.chain = new_chain(settings, rate, n_channels, live=True)
-        self.engine = new_engine(self.chain.hop, DEFAULT_BUFFER)
+        self.engine = new_engine(self.chain.hop, DEFAULT_BUFFER, settings.output_rate)
         self.device_buffer = SharedBuffer()
         self.device_buffer.configure(True, rate, n_channels, block_time(self.chain.hop))
         attach_input(self.engine, self.device_buffer, self.chain)

@@ -11,7 +11,7 @@ from robaudio.core.chunks import Chunk, Event
 from robaudio.core.closing import NO_HOPS, OpenSpeech
 from robaudio.core.constants import RATE
 from robaudio.core.settings import Settings
-from robaudio.live.realtime.engine import Engine
+from robaudio.live.realtime.engine import Engine, full_band_of
 from robaudio.live.realtime.ring import Cursor
 
 _MOST_EVENTS = 4096
@@ -61,6 +61,7 @@ class Reader:
         self._last = round(duration * RATE) if duration else 1 << 62
         self._expected = 0  # the next sample's capture time
         self._joining = backlog < math.inf
+        self._full_band = full_band_of(engine)
 
     def __copy__(self) -> "Reader":
         twin = object.__new__(Reader)
@@ -83,6 +84,8 @@ class Reader:
                 self._close_speech(chunks)
             gaps, length = self._skip_to(start), min(len(hops) * self._hop, self._last - start)
             chunk = Chunk(hops[: -(-length // self._hop)], self._hop, start / RATE, gaps, length)
+            if (full_band := self._full_band) is not None:
+                chunk.widen(full_band[hops["index"] % len(full_band)])
             self._speech.follow(chunk, int(np.bitwise_or.reduce(chunk.hops["events"])))
             chunks.append(chunk)
             self._expected = start + length
@@ -97,7 +100,10 @@ class Reader:
         return self._without_audio(self._skip_to(min(round(time * RATE), self._last)))
 
     def _without_audio(self, events: list[Event]) -> Chunk:
-        return Chunk(NO_HOPS, self._hop, self._expected / RATE, events)
+        chunk = Chunk(NO_HOPS, self._hop, self._expected / RATE, events)
+        if self._full_band is not None:
+            chunk.widen(self._full_band)
+        return chunk
 
     def _close_speech(self, chunks: list[Chunk]) -> None:
         last = chunks[-1] if chunks else self._without_audio([])
