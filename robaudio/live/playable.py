@@ -36,9 +36,9 @@ def _is_whole(audio: Any) -> bool:
         return True
     if not isinstance(audio, Sized) or not hasattr(audio, "__getitem__"):
         return False
-    return bool(len(audio)) and not (
-        is_bytes(audio[0]) or np.ndim(audio[0]) > 0 and hasattr(audio[0], "dtype")
-    )
+    if not len(audio) or is_bytes(audio[0]):
+        return False
+    return len(getattr(audio[0], "shape", ())) == 0
 
 
 def _mono(audio: Samples) -> Floats:

@@ -327,7 +327,7 @@ def test_playbacks_take_blocks_and_bytes_and_each_stops_alone(audio):
     tap, data = audio.record(), steady(0.3, 0.5).tobytes()
     with robaudio.listen("microphone", buffer=ROOMY, **PLAIN) as stream:
         endless = stream.play(itertools.repeat(steady(0.1, 0.5)), RATE)
-        dropped = stream.play(steady(0.2, 1).tobytes(), RATE)
+        dropped = stream.play([0.2] * RATE, RATE)
         pieces = stream.play([data[:333], data[333:]], RATE)
         broken = stream.play(failing(), RATE)
         assert not endless.wait(0.01)
