@@ -20,6 +20,7 @@ _OWN: dict[str, tuple[tuple[type, ...], str]] = {
     "input_channels": ((int,), "The input's number of channels. Unset: the device's own."),
     "buffer": ((float, int), "Seconds of the loudspeaker's buffer."),
     "wait": ((float, int), "Seconds to wait for a device that is missing at the start."),
+    "monitor": ((bool, int, str), "Serve a page of what is heard: true, a port or ADDRESS:PORT."),
 }
 _TYPE_NAMES = {str: "text", bool: "true or false", int: "a whole number", float: "a number"}
 _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides.")

@@ -5,6 +5,7 @@ import dataclasses
 import math
 import re
 import signal
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -98,6 +99,7 @@ def started(node):
 @pytest.fixture(scope="class")
 def node(world):
     settings = parameters(device="microphone", spacing=SPACING, mounting=MOUNTING, gain=0)
+    settings += parameters(monitor="true")
     open_wide = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "ROS_STATIC_PEERS": LAPTOP}
     arguments = *launch_command(), *settings
     with world.robot.node(*arguments, audio_package="mgonzs13", **open_wide) as node:
@@ -244,6 +246,12 @@ class TestWithWhisperRosMessages:
         )
         spacing, mode = answer["values"]
         assert (spacing["double_value"], mode["string_value"]) == (SPACING, "asr")
+
+    def test_the_monitors_page_is_at_the_address_in_the_log(self, world, node):
+        (address,) = re.findall(r"http://127\.0\.0\.1:\S+", node.log)
+        fetch = "import sys, urllib.request as web; print(web.urlopen(sys.argv[1]).read())"
+        with world.robot.run(sys.executable, "-c", fetch, address, no_proxy="*") as browser:
+            assert "<canvas" in browser.process.stdout.read()
 
     def test_diagnostics_follow_an_unplugged_microphone(self, world, probe):
         world.audio.unplug()
