@@ -33,7 +33,7 @@ def in_a_line(positions: Sequence[Position]) -> bool:
 
 @dataclass(frozen=True)
 class Microphones:
-    """The input channels in use. The first two are the pair; further ones serve the bearing.
+    """The input channels in use. The first two are the pair.
 
     Positions are metres in the pair's frame: the first microphone is the origin, x runs to the
     second, y is the broadside ("ahead"), and azimuth = atan2(x, y). Add `mounting` for the
@@ -44,6 +44,14 @@ class Microphones:
     positions: tuple[Position, ...]
     echo_channel: int | None = None
     mounting: float = 0.0  # degrees: the profile's, for this pair, plus the setting
+    # Without a profile, how many channels might be microphones, if that is more than two. Only the
+    # pair then has `positions`, and the chain finds out which of the `channels` to use.
+    candidates: int = 0
+
+    @property
+    def placed(self) -> bool:
+        """Whether it is known where all the microphones are, so that there are bearings."""
+        return not self.candidates
 
     @property
     def spacing(self) -> float:

@@ -16,9 +16,18 @@ HEALTH_NAMES = ("ok", "inverted", "dead or only noise", "a copy of another", "no
 ASSUMED, GIVEN, MEASURED = range(3)
 SPACING_SOURCES = ("assumed", "given", "measured")
 # Bits of a report's news.
-NEW_HEALTH, NEW_POLARITY, NEW_SPACING, WRONG_SPACING, NEW_SKEW = 1, 2, 4, 8, 16
+NEW_HEALTH, NEW_POLARITY, NEW_SPACING, WRONG_SPACING, NEW_SKEW, WRONG_PLACES = 1, 2, 4, 8, 16, 32
 
 _ONE = "suppressing noise with one microphone"
+
+
+class SurveyNews(Struct):
+    """What a hop's news of a spacing or a skew is about."""
+
+    channels: NDArray[np.uint8] = array(2)
+    spacing: float  # m, as it was set
+    heard_spacing: float
+    skew: float  # s by which the second was early, and is now delayed
 
 
 class MicrophoneReport(Struct):
@@ -34,7 +43,7 @@ class MicrophoneReport(Struct):
     spacing: float  # m, in force; 0 with one microphone
     spacing_source: int
     heard_spacing: float  # m; 0 until the sound reveals it
-    skew: float  # s by which the pair's second channel was early, and is now delayed
+    survey: SurveyNews
 
 
 def _listed(channels: Sequence[int]) -> str:
@@ -88,7 +97,9 @@ def _calibration(state: str, message: str, **facts: Any) -> dict[str, Any]:
 
 def microphone_events(report: MicrophoneReport) -> Iterator[dict[str, Any]]:
     """Those of a hop whose report has news. Each has a `message` that is fit to be logged."""
-    pair, spacing, heard = report.pair.tolist(), float(report.spacing), float(report.heard_spacing)
+    pair, spacing, heard, skew = (
+        report.survey[name].tolist() for name in SurveyNews.__annotations__
+    )
     if report.news & NEW_HEALTH:
         state, message = describe_microphones(report)
         used, unused = (
@@ -99,20 +110,27 @@ def microphone_events(report: MicrophoneReport) -> Iterator[dict[str, Any]]:
     if report.news & NEW_POLARITY:
         inverted = sorted(_with_health(report, INVERTED))
         message = "no channel is inverted any more"
-        if inverted:
+        if inverted and report.count == 2:
+            message = f"one of {_listed(report.pair.tolist())} has inverted polarity: corrected"
+        elif inverted:
             message = f"inverted polarity on {_listed(inverted)}: corrected"
         yield _calibration("polarity", message, channels=inverted)
     if report.news & NEW_SPACING:
-        message = f"measured a spacing of {1000 * spacing:.0f} mm between {_listed(pair)}"
-        yield _calibration("spacing", message, channels=pair, spacing=round(spacing, 4))
+        message = f"measured a spacing of {1000 * heard:.0f} mm between {_listed(pair)}"
+        yield _calibration("spacing", message, channels=pair, spacing=round(heard, 4))
     if report.news & WRONG_SPACING:
         message = (
             f"the spacing of {_listed(pair)} is set to {1000 * spacing:.3g} mm but sounds like "
             f"{1000 * heard:.0f} mm: check the `spacing` or the `array`"
         )
         yield _calibration("wrong_spacing", message, channels=pair, spacing=round(heard, 4))
+    if report.news & WRONG_PLACES:
+        message = (
+            "the sound contradicts the array's profile, so bearings may be wrong: channels may be "
+            "swapped, which robaudio doctor can name"
+        )
+        yield _calibration("wrong_profile", message)
     if report.news & NEW_SKEW:
-        skew = float(report.skew)
         message = f"{_listed(pair)} have no skew any more"
         if skew:
             early, late = pair[::-1] if skew > 0 else pair

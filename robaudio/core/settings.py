@@ -8,7 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from robaudio.core.geometry import SPACING_RANGE, Microphones, Profile, load_profile, profile_source
+from robaudio.core.geometry import (
+    MOST_MICROPHONES,
+    SPACING_RANGE,
+    Microphones,
+    Profile,
+    load_profile,
+    profile_source,
+)
 from robaudio.core.limits import MOST_CHANNELS, MOST_TALKERS
 
 SOLVERS = (
@@ -121,7 +128,7 @@ class Settings:
     channels: tuple[int, ...] | None = _setting(
         None,
         Kind("A,B", "one or two different channel numbers from 0, such as 1,2", _to_channels),
-        "The channels of the pair. Needed for more than two channels without a profile.",
+        "The channels of the pair. Unset: the profile's, or else all that prove to be microphones.",
     )
     array: str | None = _setting(
         None,
@@ -253,14 +260,19 @@ class Settings:
             chosen = profile.microphones(self.channels or profile.pair, echo)
             remedy = f"{profile.title} has {profile.n_channels}. {profile.advice}".strip()
         else:
-            pair = self.channels or tuple(c for c in range(n_channels) if c != echo)
-            if not 1 <= len(pair) <= 2:
+            channels = self.channels or tuple(c for c in range(n_channels) if c != echo)
+            candidates = len(channels) if len(channels) > 2 else 0
+            if not channels:
+                raise ValueError("the input's only channel is the `echo_channel`: drop that")
+            if candidates and (self.direction is not None or self.ignore):
                 raise ValueError(
-                    f"the input has {n_channels} channel{'s' * (n_channels > 1)}: choose the "
-                    "microphones with `channels=(0, 1)` (and `spacing`), or name the `array`"
+                    f"`direction` and `ignore` need bearings, and the input has {n_channels} "
+                    "channels: name the `array`, or choose a pair with `channels=(0, 1)`"
                 )
             places = (0.0, 0.0), (self.spacing or DEFAULT_SPACING, 0.0)
-            chosen = Microphones(pair, places[: len(pair)], echo)
+            chosen = Microphones(
+                channels[:MOST_MICROPHONES], places[: len(channels)], echo, candidates=candidates
+            )
             remedy = "channels count from 0"
         highest = max(*chosen.channels, echo or 0)
         if highest >= n_channels:

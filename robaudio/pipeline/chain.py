@@ -27,6 +27,7 @@ from robaudio.pipeline.calibration.stage import (
     configure_calibration,
     report_microphones,
 )
+from robaudio.pipeline.calibration.survey import adapt_survey
 from robaudio.pipeline.dereverberation import (
     Dereverberation,
     adapt_dereverberation,
@@ -275,4 +276,5 @@ def step(chain: Chain, hop: Hop) -> bool:
 @kernel
 def adapt(chain: Chain) -> bool:
     """Run the fits that are posted; False if none is. Safe beside `step` on another thread."""
-    return adapt_dereverberation(chain.dereverberation) | adapt_ica(chain.common.ica)
+    surveyed = adapt_survey(chain.calibration.survey)
+    return surveyed | adapt_dereverberation(chain.dereverberation) | adapt_ica(chain.common.ica)
