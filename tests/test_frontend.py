@@ -149,7 +149,7 @@ def test_front_ends_in_threads_do_not_disturb_each_other():
 @pytest.mark.parametrize(
     ("audio", "rate", "options", "message"),
     [
-        (np.zeros((900, 4)), RATE, {}, "`channels"),
+        (np.zeros((900, 4)), RATE, {"channels": (0, 4)}, "no channel 4"),
         (np.zeros((2, 900)), RATE, {}, "transpose"),
         (np.zeros((9, 2, 2)), RATE, {}, "samples, channels"),
         (np.zeros((900, 2), np.uint8), RATE, {}, "uint8"),

@@ -47,6 +47,7 @@ class Microphones:
     # Without a profile, how many channels might be microphones, if that is more than two. Only the
     # pair then has `positions`, and the chain finds out which of the `channels` to use.
     candidates: int = 0
+    is_assumed: bool = False  # the spacing, which is then to be measured
 
     @property
     def placed(self) -> bool:

@@ -264,14 +264,13 @@ class Settings:
             candidates = len(channels) if len(channels) > 2 else 0
             if not channels:
                 raise ValueError("the input's only channel is the `echo_channel`: drop that")
-            if candidates and (self.direction is not None or self.ignore):
-                raise ValueError(
-                    f"`direction` and `ignore` need bearings, and the input has {n_channels} "
-                    "channels: name the `array`, or choose a pair with `channels=(0, 1)`"
-                )
             places = (0.0, 0.0), (self.spacing or DEFAULT_SPACING, 0.0)
             chosen = Microphones(
-                channels[:MOST_MICROPHONES], places[: len(channels)], echo, candidates=candidates
+                channels[:MOST_MICROPHONES],
+                places[: len(channels)],
+                echo,
+                candidates=candidates,
+                is_assumed=self.spacing is None,
             )
             remedy = "channels count from 0"
         highest = max(*chosen.channels, echo or 0)

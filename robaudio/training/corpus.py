@@ -103,6 +103,9 @@ def _read_ahead(paths: Sequence[Path], robot: Settings | None) -> Iterator[Float
 
 def _read(path: Path, robot: Settings | None) -> Floats:
     audio, rate = read_audio(path)
-    channels = robot.microphones(audio.shape[1]).channels if robot and audio.shape[1] > 1 else (0,)
+    microphones = robot.microphones(audio.shape[1]) if robot and audio.shape[1] > 1 else None
+    if microphones and not microphones.placed:
+        raise ValueError(f"{path} has {audio.shape[1]} channels: give the `array` or `channels`")
+    channels = microphones.channels if microphones else (0,)
     chosen = audio[:, list(channels)] if len(channels) > 1 else audio[:, channels[0]]
     return resample_array(chosen, rate, RATE)

@@ -100,7 +100,7 @@ def test_one_channel_works_and_says_why(pcm, capsys):
     [
         ("gone.wav -o out.wav", "gone.wav: No such file"),
         ("notes.wav -o out.wav", "ffmpeg -i"),
-        ("four.wav -o out.wav", "--channels"),
+        ("four.wav -o out.wav --channels 0,4", "no channel 4"),
         ("fast.wav -o out.wav", "8000 to 192000"),
         ("in.wav -o in.wav --force", "is an input"),
         ("in.wav -o . --force", "is an input"),

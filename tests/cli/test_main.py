@@ -51,7 +51,7 @@ def test_the_demo_gains_and_keeps_its_earlier_results(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ([], "with --channels 0,1 (and --spacing), or name the --array"),
+        (["--channels", "0,1", "--echo-channel", "1"], "--echo-channel 1 is a microphone"),
         (["--longest-utterance", "0"], "--longest-utterance must be"),
         (["--array", '{"pair": [0, 1]}'], "--array is not an array profile"),
         (["--events", "taken"], "or give --force"),

@@ -66,8 +66,8 @@ def test_choosing_microphones():
     assert Settings().microphones(1).channels == (0,)
     assert Settings(echo_channel=0).microphones(3).channels == (1, 2)
     assert Settings(channels=(3, 1), spacing=0.05).microphones(4).spacing == 0.05
-    with pytest.raises(ValueError, match=r"`channels=\(0, 1\)`"):
-        Settings().microphones(4)
+    unknown = Settings(echo_channel=1).microphones(12)
+    assert (unknown.channels, unknown.placed) == ((0, 2, 3, 4, 5, 6, 7, 8), False)
     with pytest.raises(ValueError, match="no channel 2"):
         Settings(channels=(1, 2)).microphones(2)
     with pytest.raises(ValueError, match="6-channel firmware"):

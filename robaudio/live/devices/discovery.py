@@ -216,7 +216,7 @@ def settings_in_force(settings: Settings, n_channels: int) -> Settings:
     chosen = settings.microphones(n_channels)
     return dataclasses.replace(
         settings,
-        channels=chosen.channels[:2],
+        channels=chosen.channels[:2] if chosen.placed else None,
         echo_channel=chosen.echo_channel,
         spacing=round(chosen.spacing, 6) or None if settings.array else settings.spacing,
         gain="auto" if settings.gain is None else settings.gain,

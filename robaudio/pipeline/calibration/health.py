@@ -54,8 +54,9 @@ def _flaw(health: Health, comparison: Comparison, m: int) -> int:
     if is_silent(comparison, m):
         return DEAD
     is_out, flaw = health.states[m] != WORKING, WORKING
-    for other in range(comparison.lanes if comparison.frames > _FIRST_VERDICT else 0):
-        if other == m or comparison.likeness[m, other] < 0.3:
+    least_likeness = 0.3 if comparison.frames > _FIRST_VERDICT else 0.95
+    for other in range(comparison.lanes if comparison.frames > 2 else 0):
+        if other == m or comparison.likeness[m, other] < least_likeness:
             continue
         weaker = mean_level(comparison.smoothed[other]) - mean_level(comparison.smoothed[m])
         if weaker > (20.0 if is_out else 24.0) * DB and comparison.likeness[m, other] > 0.5:
@@ -139,11 +140,8 @@ def _judge_stranger(
 
 @kernel
 def _follow_offsets(health: Health, comparison: Comparison) -> None:
-    levels, median, rate = (
-        health.levels,
-        0.0,
-        settling_rate(0.02, comparison.frames // 2 - 2 if comparison.frames > 4 else 0),
-    )
+    levels, median = health.levels, 0.0
+    rate = settling_rate(0.02, max(comparison.frames // 2 - 2, 0))  # the first frames fade sooner
     for m in range(comparison.lanes):
         levels[m] = mean_level(comparison.smoothed[m])
     for m in range(comparison.lanes):
@@ -174,7 +172,8 @@ def _conclude(health: Health, comparison: Comparison, m: int, diagnosis: int) ->
     if diagnosis == _UNSURE or (diagnosis == WORKING) == (state == WORKING):
         health.dissent[m] = max(health.dissent[m] - 0.25, 0.0) if diagnosis == _UNSURE else 0.0
         return
-    health.dissent[m] += 4.0 if is_silent(comparison, m) or diagnosis == COPY else 1.0
+    is_plain = is_silent(comparison, m) or diagnosis == COPY or comparison.frames <= _FIRST_VERDICT
+    health.dissent[m] += 4.0 if is_plain else 1.0
     needed = _TO_EXCLUDE if diagnosis == PROCESSED else _TO_CONDEMN
     if diagnosis == WORKING:
         needed = _TO_TAKE_BACK * single(1 << (health.relapses[m] - 1 + 2 * health.sifts))

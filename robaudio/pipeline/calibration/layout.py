@@ -34,6 +34,7 @@ class Layout(Struct):
     selection: int  # changes when the rows become other signals, so that statistics are void
     broadside: float  # the pair's, in degrees
     spacing: float  # the pair's
+    talker: float  # NaN, unless a revision has moved the bearings: where the last one is now
     coherence: Floats = array(BINS)  # of diffuse noise at the pair
     diffuse: Floats = array(GROUPS, MOST_ENTRIES, PAIRED_LANES)  # the same, between all
 
@@ -43,7 +44,7 @@ def revise(layout: Layout, other_signals: bool) -> None:
     """Call it after changing the layout."""
     layout.revision += 1
     layout.selection += other_signals
-    places = layout.places
+    places, layout.talker = layout.places, math.nan
     layout.spacing = math.hypot(places[1, 0], places[1, 1])
     layout.broadside = math.degrees(math.atan2(-places[1, 1], places[1, 0]))
     for i in range(max(layout.count, 2)):

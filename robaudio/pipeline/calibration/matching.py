@@ -9,6 +9,7 @@ from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.pipeline.calibration.comparison import BANDS, DB, Comparison
 
 WIDEST_FOR_POLARITY = 0.31  # m; further apart, a talker to the side looks inverted
+GUESSING_FRAMES = 10  # polarity is guessed afresh in each, while the noise floors are seeded
 _OPPOSED = -0.45
 _FRAMES_TO_INVERT = 4
 _FRAMES_TO_KNOW_GAIN = 30
@@ -51,7 +52,7 @@ def _match_gain(matching: Matching, comparison: Comparison, m: int, lead: int) -
 
 
 @kernel
-def _match_polarity(matching: Matching, comparison: Comparison, used: int) -> None:
+def _match_polarity(matching: Matching, comparison: Comparison, used: int, guesses: bool) -> None:
     """Invert the lane that most opposes its neighbours. The majority is taken to be right."""
     worst, least, balance, first = -1, 0.0, 0.0, -1
     for m in range(comparison.lanes):
@@ -64,7 +65,7 @@ def _match_polarity(matching: Matching, comparison: Comparison, used: int) -> No
         if opposed and agreement <= least:
             worst, least = m, agreement
     matching.opposed_frames = matching.opposed_frames + 1 if worst >= 0 else 0
-    if matching.opposed_frames < _FRAMES_TO_INVERT:
+    if worst < 0 or (matching.opposed_frames < _FRAMES_TO_INVERT and not guesses):
         return
     matching.inverted ^= 1 << worst
     for m in range(comparison.lanes):
@@ -77,8 +78,9 @@ def _match_polarity(matching: Matching, comparison: Comparison, used: int) -> No
 @kernel
 def match(matching: Matching, comparison: Comparison, used: int, lead: int) -> None:
     """Update `gains` for the lanes with a bit in `used`. `lead` is one of them."""
-    if comparison.frames > 6:
-        _match_polarity(matching, comparison, used)
+    guesses = comparison.frames <= GUESSING_FRAMES
+    matching.inverted *= not guesses
+    _match_polarity(matching, comparison, used, guesses)
     for m in range(comparison.lanes):
         if used >> m & 1 and m != lead:
             _match_gain(matching, comparison, m, lead)

@@ -55,7 +55,7 @@ _RELUCTANCE, _SKEW_RELUCTANCE = 0.02, 0.06  # to take tails or floor for a plane
 _LEAST_MISFIT = 0.004  # what no real room and array would come within
 _BODY_EFFECT = 1.3  # a housing or an uneven room makes a spacing seem this much more or less
 # In units of misfit.
-_AS_GOOD, _CONTRADICTION = 0.15, 0.6
+_AS_GOOD, _CONTRADICTION = 0.15, 0.38
 
 
 class Misfits(Struct):

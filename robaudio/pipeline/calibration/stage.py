@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from robaudio.compiled.arithmetic import follow, log, single
+from robaudio.compiled.arithmetic import clip, follow, log, single
 from robaudio.compiled.complex_vectors import get_group, put_group, squared
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.memory import copy_struct
@@ -25,14 +25,19 @@ from robaudio.core.microphone_report import (
     WRONG_PLACES,
     WRONG_SPACING,
     MicrophoneReport,
-    microphone_events,
 )
 from robaudio.core.settings import DEFAULT_SPACING, Settings
+from robaudio.dsp.acoustics import SOUND_SPEED
 from robaudio.dsp.hermitian import GROUPS
 from robaudio.pipeline.calibration.comparison import DB, Comparison, compare
 from robaudio.pipeline.calibration.health import Health, count_of, examine
 from robaudio.pipeline.calibration.layout import Layout, revise
-from robaudio.pipeline.calibration.matching import WIDEST_FOR_POLARITY, Matching, match
+from robaudio.pipeline.calibration.matching import (
+    GUESSING_FRAMES,
+    WIDEST_FOR_POLARITY,
+    Matching,
+    match,
+)
 from robaudio.pipeline.calibration.spacing import (
     DELAY_STEP,
     best_spacing,
@@ -50,7 +55,6 @@ from robaudio.pipeline.calibration.survey import (
     survey_frame,
 )
 
-_KEPT_NEWS = 16
 _SIFTING_FRAMES = 48  # before users are told which channels of an unknown array are used
 _FULL_SCALE = (FRAME / 2) ** 2  # a frame's summed power, for samples with a mean square of one
 _TURN = 2 * math.pi * RATE / FRAME * DELAY_STEP  # radians for a bin and a step of skew
@@ -72,8 +76,6 @@ class Calibration(Struct):
     places: Floats = array(MOST_MICROPHONES, 2)  # by lane
     skews: Integers = array(MOST_MICROPHONES)  # steps by which each lane is early
     report: MicrophoneReport  # the latest
-    reported: int  # how many reports had news
-    with_news: list[MicrophoneReport] = array(_KEPT_NEWS)  # the last of those, in a ring
     subsets: Subsets
     comparison: Comparison
     matching: Matching
@@ -95,18 +97,11 @@ def configure_calibration(
     calibration.places[: len(microphones.positions)] = microphones.positions
     report.channels[:lanes], report.pair[:] = microphones.channels, microphones.channels[:2]
     report.input_channels, report.spacing = microphones.candidates, microphones.spacing
-    report.spacing_source = GIVEN if settings.spacing or settings.array else ASSUMED
+    report.spacing_source = ASSUMED if microphones.is_assumed else GIVEN
     gaps = np.linalg.norm(calibration.places[:, None] - calibration.places, axis=2)
     calibration.matching.near[:], calibration.matching.gains[:] = gaps <= WIDEST_FOR_POLARITY, 1
     configure_subsets(calibration.subsets, microphones)
     layout.places[:], layout.in_a_line = calibration.places, microphones.in_a_line
-
-
-def messages_since(calibration: Calibration, reported: int) -> tuple[list[str], int]:
-    """For a thread that reads no hops: the messages since `reported`, and the new count."""
-    now = int(calibration.reported)
-    reports = (calibration.with_news[n % _KEPT_NEWS] for n in range(reported, now)[-_KEPT_NEWS:])
-    return [event["message"] for report in reports for event in microphone_events(report)], now
 
 
 @kernel
@@ -146,14 +141,15 @@ def _arrange(calibration: Calibration, layout: Layout) -> None:
 
 @kernel
 def _tell_of_health(calibration: Calibration) -> None:
-    report, inverted = calibration.report, calibration.matching.inverted
+    report = calibration.report
+    inverted = calibration.inverted * (calibration.comparison.frames > GUESSING_FRAMES)
     for m in range(calibration.lanes):
-        state = calibration.health.states[m]
-        state = INVERTED if state == WORKING and inverted >> m & 1 else state
+        state, before = calibration.health.states[m], report.health[m]
+        report.health[m] = INVERTED if state == WORKING and inverted >> m & 1 else state
+        is_new = report.health[m] == INVERTED and before != INVERTED
         report.news |= NEW_POLARITY * (
-            state + report.health[m] == INVERTED or state == INVERTED != report.health[m]
+            is_new or (report.health[m] == WORKING and before == INVERTED)
         )
-        report.health[m] = state
     is_settled = calibration.placed or calibration.comparison.frames >= _SIFTING_FRAMES
     if calibration.told != calibration.used and is_settled:
         calibration.told, report.news = calibration.used, report.news | NEW_HEALTH
@@ -186,6 +182,15 @@ def _name_baseline(calibration: Calibration, row: int, news: int) -> None:
 
 
 @kernel
+def _point_out_talker(calibration: Calibration, layout: Layout, false_lead: float) -> None:
+    """Or whoever is talking would seem to be a newcomer, now that a pair's bearings have moved."""
+    baseline = calibration.survey.baselines[1]
+    if layout.placed == 2 and baseline.directness > 0.3:
+        sine = clip((baseline.lead - false_lead) / layout.spacing, -1.0, 1.0)
+        layout.talker = layout.broadside + math.degrees(math.asin(sine))
+
+
+@kernel
 def _correct_skew(calibration: Calibration, layout: Layout, row: int, steps: int) -> None:
     m = calibration.subsets.order[calibration.used, row]
     calibration.skews[m] += steps
@@ -195,8 +200,9 @@ def _correct_skew(calibration: Calibration, layout: Layout, row: int, steps: int
     skew = calibration.skews[m] - calibration.skews[calibration.lead]
     calibration.report.survey.skew = DELAY_STEP * single(skew)
     _name_baseline(calibration, row, NEW_SKEW)
-    restart_survey(calibration.survey)
     revise(layout, True)
+    _point_out_talker(calibration, layout, DELAY_STEP * SOUND_SPEED * single(steps))
+    restart_survey(calibration.survey)
 
 
 @kernel
@@ -231,6 +237,7 @@ def _weigh_spacing(calibration: Calibration, layout: Layout, row: int) -> None:
         report.spacing, report.heard_spacing, report.spacing_source = heard, heard, MEASURED
         _name_baseline(calibration, row, NEW_SPACING)
         revise(layout, False)
+        _point_out_talker(calibration, layout, 0.0)
 
 
 @kernel
@@ -284,7 +291,5 @@ def calibrate(calibration: Calibration, layout: Layout, spectra: Complexes, lear
 def report_microphones(calibration: Calibration, report: MicrophoneReport) -> bool:
     """Fill in every field of a hop's report; True if users should get events of it."""
     copy_struct(calibration.report, report)
-    if report.news:
-        copy_struct(report, calibration.with_news[calibration.reported % _KEPT_NEWS])
-        calibration.reported, calibration.report.news = calibration.reported + 1, 0
+    calibration.report.news = 0
     return report.news != 0

@@ -122,6 +122,16 @@ def place_tracker(tracker: Tracker, layout: Layout, mvdr: Mvdr) -> None:
     for group in range(FIRST_GROUP, END_GROUP):
         _whiten_against(finder, layout, mvdr, group)
     tracker.apart = _APART_IN_A_LINE if layout.in_a_line else _APART
+    if not math.isnan(layout.talker):
+        latest = 0
+        for t in range(MOST_TALKERS):
+            track, other = tracker.tracks[t], tracker.tracks[latest]
+            latest = (
+                t if track.exists and (not other.exists or track.quiet < other.quiet) else latest
+            )
+        tracker.loudest.azimuth = layout.talker
+        if tracker.tracks[latest].moves:
+            tracker.tracks[latest].azimuth = wrap(layout.talker + tracker.facing)
     _relocate_all(tracker, 0.5)
 
 
