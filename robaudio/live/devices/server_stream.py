@@ -117,7 +117,7 @@ class ServerStream:
             self._is_first = False
             self._arrived.clear()
         while len(self._arrived) >= len(block):
-            block.raw = self._arrived[: len(block)]
+            block.raw = bytes(self._arrived[: len(block)])
             del self._arrived[: len(block)]
             self._callback(block, None, 0)
 
