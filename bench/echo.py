@@ -1,146 +1,154 @@
-"""Echo cancellation beside WebRTC's, in simulated rooms: python bench/echo.py SPEECH_FOLDER
-
-The robot's voice is 20 dB above the person's, and its loudspeaker clips at 0.3 of its peak.
-"""
+"""Echo cancellation beside WebRTC's: python bench/echo.py SPEECH_FOLDER [--noise FILE ...]"""
 
 import argparse
 import itertools
-from collections.abc import Iterator
+import logging
 from pathlib import Path
 
 import numpy as np
 import pywebrtc_audio
+from echo_scenes import CHANGE, LENGTH, LOUDSPEAKERS, Scene, noisy_minute, random_scene, recordings
 from measuring import print_table
 from pystoi import stoi
 from rich.progress import track
 
 import robaudio
 from robaudio.core.constants import RATE
-from robaudio.dsp.resampling import resample_array
 from robaudio.files.folders import audio_in
 from robaudio.files.reading import read_audio
-from robaudio.simulation import Room
-from robaudio.simulation.robot import TalkingRobot, first_syllable
 
-LENGTH, SETTLED = 12 * RATE, 5 * RATE
-MOVE, MOVED = 7 * RATE, slice(9 * RATE, 10 * RATE)
-INTERRUPTION = "interruption to speech_start, ms"
-SYSTEMS = {
-    "robaudio": {},
-    "subtraction": {"suppressor": "subtraction"},
-    "low latency": {"low_latency": True},
-    "WebRTC": None,
-}
+SETTLED, MOVED = slice(3 * RATE, None), slice(CHANGE + 2 * RATE, CHANGE + 3 * RATE)
+OURS = {"robaudio": {}, "with `subtraction`": {"suppressor": "subtraction"}}
+WEBRTC = {"WebRTC": {}, "with its noise suppression": {"noise_suppression": True, "ns_level": 3}}
+SYSTEMS = OURS | WEBRTC
 
 
-def voices(folder: Path, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """The folder's recordings, shuffled, at one peak level, for ever."""
-    for path in itertools.cycle(rng.permutation(audio_in(folder))):
-        audio, rate = read_audio(path)
-        voice = resample_array(audio[:, 0], rate, RATE)
-        yield 0.7 * voice / np.abs(voice).max()
-
-
-def run(settings: dict | None, heard: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, list]:
-    """The output, aligned with the input, and the times at which a start of speech is known."""
-    if settings is None:
-        output = pywebrtc_audio.EchoCanceller(RATE).process(heard[:, 0].copy(), reference)
-        return np.roll(output, -WEBRTC_DELAY), []
+def ours(heard: np.ndarray, reference: np.ndarray | None, **settings) -> tuple[np.ndarray, list]:
+    """The output, and the times at which a start of speech is known."""
     front = robaudio.FrontEnd(**settings)
     chunk = front.process(heard, reference)
     starts = [e["time"] + front.latency for e in chunk.events if e["type"] == "speech_start"]
     return np.concatenate([chunk.speech, front.flush().speech]), starts
 
 
-def webrtc_delay() -> int:
-    noise = np.random.default_rng(0).normal(0, 0.05, RATE).astype(np.float32)
-    output = pywebrtc_audio.EchoCanceller(RATE).process(noise, 0 * noise)
-    return int(np.argmax([noise[:-512] @ output[lag:][: RATE - 512] for lag in range(512)]))
+def webrtc(heard: np.ndarray, reference: np.ndarray, **settings) -> np.ndarray:
+    """On the first microphone, and aligned with it."""
+
+    def process(sound: np.ndarray, played: np.ndarray) -> np.ndarray:
+        processor = pywebrtc_audio.AudioProcessor(RATE, echo_cancellation=True, **settings)
+        return processor.process(sound.astype(np.float32), played.astype(np.float32))
+
+    probe = np.random.default_rng(0).normal(0, 0.05, RATE // 4)
+    latency = np.correlate(process(probe, 0 * probe), probe[:-512]).argmax()
+    return np.pad(process(heard[:, 0], reference)[latency:], (0, latency))
 
 
-WEBRTC_DELAY = webrtc_delay()
+def output_of(system: str, heard: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    if system in OURS:
+        return ours(heard, reference, **OURS[system])[0]
+    return webrtc(heard, reference, **WEBRTC[system])
 
 
-def random_robot(rng: np.random.Generator) -> tuple[TalkingRobot, dict]:
-    robot = TalkingRobot(rng, Room(rt60=rng.uniform(0.3, 0.6), heading=rng.uniform(0, 360)))
-    place = {"distance": rng.uniform(0.1, 0.5), "azimuth": rng.uniform(-180, 180)}
-    return robot, {**place, "delay": rng.uniform(0.01, 0.296)}
+def removed(system: str, heard: np.ndarray, reference: np.ndarray, span: slice = SETTLED) -> float:
+    left = output_of(system, heard, reference)[span].std()
+    return 20 * np.log10(heard[span, 0].std() / (left + 1e-12))
 
 
-def score_scene(rng: np.random.Generator, speech: Iterator, drift: float, systems: dict) -> dict:
-    robot, place = random_robot(rng)
-    reference, voice = (np.resize(next(speech), LENGTH) for _ in range(2))
-    echo, noise = robot.echo(reference, **place), robot.noise(LENGTH)
-    person, target = robot.person(voice)
-    drifting = robot.echo(reference, **place, drift=drift)
-    elsewhere = {"distance": 1.3 * place["distance"], "azimuth": place["azimuth"] + 60}
-    moved = np.concatenate([echo[:MOVE], robot.echo(reference, **{**place, **elsewhere})[MOVE:]])
-    onset = first_syllable(person, MOVE)
-    interrupting = person * (np.arange(LENGTH) >= onset)[:, None]
-
-    def score(settings: dict | None) -> dict:
-        def reduction(sound: np.ndarray, span: slice = slice(SETTLED, None)) -> float:
-            output, _ = run(settings, sound + noise, reference)
-            return 20 * np.log10(sound[span, 0].std() / output[span].std())
-
-        def intelligibility(sound: np.ndarray) -> float:
-            output, _ = run(settings, sound + person + noise, reference)
-            return stoi(target[SETTLED:], output[SETTLED:], RATE)
-
-        _, starts = run(settings, echo + interrupting + noise, reference)
-        delays = [1000 * (start - onset / RATE) for start in starts if start > onset / RATE]
-        return {
-            "echo removed, dB": reduction(echo),
-            "  clocks 100 ppm apart": reduction(drifting),
-            "  2 to 3 s after a move": reduction(moved, MOVED),
-            "STOI while both talk": intelligibility(echo),
-            "  STOI, clocks 100 ppm apart": intelligibility(drifting),
-            INTERRUPTION: min(delays, default=np.inf),
-        }
-
-    return {name: score(settings) for name, settings in systems.items()}
+def intelligibility(system: str, scene: Scene, gain: float) -> float:
+    output = output_of(system, scene.echo + gain * scene.person + scene.noise, scene.reference)
+    return stoi(scene.target[SETTLED], output[SETTLED], RATE)
 
 
-def false_starts(rng: np.random.Generator, speech: Iterator, minutes: int, systems: dict) -> dict:
-    """Every minute is a cold start in another room, with a new voice every ten seconds."""
-    counts = dict.fromkeys(systems, 0)
-    for _ in range(minutes):
-        robot, place = random_robot(rng)
-        reference = np.concatenate([np.resize(next(speech), 10 * RATE) for _ in range(6)])
-        heard = robot.echo(reference, **place) + robot.noise(len(reference))
-        for name, settings in systems.items():
-            counts[name] += len(run(settings, heard, reference)[1])
-    return counts
+def interruption(scene: Scene, talks: bool = True, **settings) -> float:
+    """Milliseconds from the person's first word until its `speech_start` is known."""
+    heard = talks * scene.echo + scene.person * (np.arange(LENGTH) >= scene.onset)[:, None]
+    _, starts = ours(heard + scene.noise, talks * scene.reference, **settings)
+    delays = 1000 * (np.array(starts) - scene.onset / RATE)
+    return delays[delays > 0].min(initial=np.inf)
+
+
+def print_removal(scenes: list[Scene]) -> None:
+    def row(title: str, score, chosen: list[Scene] = scenes, style: str = ".0f") -> list[str]:
+        columns = ([score(system, scene) for scene in chosen] for system in SYSTEMS)
+        return [title, *(f"{np.median(c):{style}} ({min(c):{style}})" for c in columns)]
+
+    def alone(part: str, span: slice = SETTLED):
+        return lambda system, s: removed(system, getattr(s, part) + s.noise, s.reference, span)
+
+    rows = [
+        row(f"echo removed, dB: `{name}`", alone("echo"), [s for s in scenes if s.loudspeaker == name])
+        for name in LOUDSPEAKERS
+    ] + [
+        row("all of those, from the first sample", alone("echo", slice(None))),
+        row("350 to 900 ms late", alone("late")),
+        row("clocks 100 ppm apart", alone("drifting")),
+        row("2 to 3 s after the loudspeaker moves by 60°", alone("moved", MOVED)),
+        row("STOI of a person as loud as the echo", lambda *a: intelligibility(*a, 10), style=".2f"),
+        row("STOI of a person 20 dB under it", lambda *a: intelligibility(*a, 1), style=".2f"),
+    ]
+    print_table(["median (worst)", *SYSTEMS], rows)
+
+
+def print_barge_in(scenes: list[Scene], minutes: list[tuple]) -> None:
+    def row(title: str, talks: bool, **settings) -> list:
+        delays = np.array([interruption(scene, talks, **settings) for scene in scenes])
+        alone = sum(len(ours(s.echo + s.noise, s.reference, **settings)[1]) for s in scenes)
+        noisy = sum(
+            len(ours(talks * echo + noise, talks * reference, **settings)[1])
+            for reference, echo, noise in minutes
+        )
+        return [title, f"{np.median(delays):.0f}", sum(delays <= 300), alone if talks else "", noisy]
+
+    header = [
+        "`barge_in`",
+        "median delay, ms",
+        f"noticed within 300 ms, of {len(scenes)}",
+        f"false starts in {len(scenes)} quiet scenes",
+        f"in {len(minutes)} minutes of noise",
+    ]
+    rows = [row(str(value), True, barge_in=value) for value in (0, 0.25, 0.5, 0.75, 1)]
+    rows.append(row("0.5, with `subtraction`", True, suppressor="subtraction"))
+    print_table(header, [*rows, row("the robot is silent", False)])
+
+
+def print_recorded(paths: list[Path], voices: list[np.ndarray]) -> None:
+    """A voice is added to each recording from 3 s on, at the echo's level."""
+    rows = []
+    for path in paths:
+        audio, _ = read_audio(path)
+        heard, reference = audio[:, :1], audio[:, 1]
+        for title, span in ("whole", slice(None)), ("after 3 s", SETTLED):
+            scores = (removed(system, heard, reference, span) for system in SYSTEMS)
+            rows.append([f"`{path.stem}`, {title}, dB", *(f"{score:.0f}" for score in scores)])
+        scores = []
+        for voice in voices:
+            voice = np.resize(voice, len(heard) - SETTLED.start)
+            both = heard + np.pad(voice * heard.std() / voice.std(), (SETTLED.start, 0))[:, None]
+            scores.append([stoi(voice, output_of(s, both, reference)[SETTLED], RATE) for s in SYSTEMS])
+        rows.append(["STOI of a voice added to it", *(f"{s:.2f}" for s in np.mean(scores, 0))])
+    print_table(["one microphone", *SYSTEMS], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("speech", type=Path, help="a folder of clean speech")
-    parser.add_argument("--scenes", type=int, default=40)
-    parser.add_argument("--minutes", type=int, default=10, help="of the robot talking alone")
+    files = {"type": Path, "nargs": "*", "default": [], "metavar": "FILE"}
+    parser.add_argument("--noise", **files, help="clatter, coughs or music: a minute of each")
+    parser.add_argument("--recorded", **files, help="an echo alone, then its reference, at 16 kHz")
+    parser.add_argument("--scenes", type=int, default=42)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--low-latency", action="store_true", help="add a column for it")
     arguments = parser.parse_args()
-    systems = {n: s for n, s in SYSTEMS.items() if n != "low latency" or arguments.low_latency}
+    logging.disable(logging.WARNING)
     rng = np.random.default_rng(arguments.seed)
-    speech = voices(arguments.speech, rng)
+    speech, noises = recordings(audio_in(arguments.speech), rng), recordings(arguments.noise, rng)
+    kinds = itertools.cycle(LOUDSPEAKERS)
 
-    scenes = [
-        score_scene(rng, speech, (-1) ** index * 100e-6, systems)
-        for index in track(range(arguments.scenes), "scenes", transient=True)
-    ]
-    rows = []
-    ours = {name: settings for name, settings in systems.items() if settings is not None}
-    for row in scenes[0]["robaudio"]:
-        names, worst = (ours, max) if row == INTERRUPTION else (systems, min)
-        columns = ([scene[name][row] for scene in scenes] for name in names)
-        style = ".2f" if "STOI" in row else ".0f"
-        rows.append([row, *(f"{np.median(c):{style}} ({worst(c):{style}})" for c in columns)])
-    prompt = (sum(scene[name][INTERRUPTION] <= 300 for scene in scenes) for name in ours)
-    rows.append([f"  within 300 ms, of {len(scenes)}", *map(str, prompt)])
-    counts = false_starts(rng, speech, arguments.minutes, ours)
-    rows.append([f"false starts in {arguments.minutes} minutes", *map(str, counts.values())])
-    print_table(["median (worst)", *systems], rows)
+    if arguments.recorded:
+        print_recorded(arguments.recorded, list(itertools.islice(speech, 8)))
+    count = track(range(arguments.scenes), "scenes", transient=True)
+    scenes = [random_scene(rng, speech, next(kinds)) for _ in count]
+    print_removal(scenes)
+    print_barge_in(scenes, [noisy_minute(rng, speech, noises, next(kinds)) for _ in arguments.noise])
 
 
 if __name__ == "__main__":

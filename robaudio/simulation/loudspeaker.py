@@ -100,6 +100,11 @@ def random_loudspeaker(rng: Rng, reference: Floats) -> Floats:
     return through(rng, reference, *before, *faults, *after)
 
 
+def lopsided_clipping(rng: Rng, sound: np.ndarray) -> np.ndarray:
+    """One fixed and severe case of `clipping`."""
+    return sound.clip(-0.6, 0.25)
+
+
 def lopsided_sigmoid(rng: Rng, sound: np.ndarray) -> np.ndarray:
     """The loudspeaker of many papers on nonlinear echo: clipping, then two unequal halves."""
     clipped = sound.clip(-0.8, 0.8)

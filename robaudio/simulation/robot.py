@@ -26,16 +26,14 @@ class TalkingRobot:
 
     def echo(
         self,
-        reference: Floats,
+        played: Floats,
         distance: float = 0.2,
         azimuth: float = 70.0,
         delay: float = 0.04,
-        clipping: float = 0.3,
         drift: float = 0.0,
     ) -> Floats:
-        """`clipping` is a share of the reference's peak; the loudspeaker runs slow by `drift`."""
-        length, limit = len(reference), clipping * np.abs(reference).max()
-        played = np.pad(reference.clip(-limit, limit), (round(delay * RATE), 0))
+        """Of what the loudspeaker has `played`, whose clock runs slow by `drift`."""
+        length, played = len(played), np.pad(played, (round(delay * RATE), 0))
         if drift:
             padded = np.pad(played, (0, -len(played) % 100_000))
             played = signal.resample(padded, round(len(padded) * (1 + drift)))

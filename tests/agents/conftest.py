@@ -39,5 +39,5 @@ def exchange(speech):
     robot = TalkingRobot(np.random.default_rng(0), simulation.Room(rt60=0.25))
     voice = 0.5 * signal.resample_poly(speech, 5, 6)[: 6 * RATE]
     heard, person = robot.person(np.pad(speech[-3 * RATE : -RATE], (4 * RATE, 0)))
-    microphones = robot.echo(voice, delay=0.08, clipping=1) + 2 * heard + robot.noise(len(voice))
+    microphones = robot.echo(voice, delay=0.08) + 2 * heard + robot.noise(len(voice))
     return Exchange(voice, microphones, person)

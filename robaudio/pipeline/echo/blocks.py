@@ -14,6 +14,7 @@ from robaudio.core.geometry import MOST_MICROPHONES
 BLOCK = HOP
 LINES = BINS + 8  # the bin at 8 kHz, and zeros that fill its vector
 EMPHASIS = 0.75  # learning sees x[n] − 0.75·x[n − 1], or the bass would leak over the treble
+EMPHASIS_GAINS = np.abs(1 - EMPHASIS * np.exp(-1j * np.pi * np.arange(BINS) / BINS))
 
 
 class Transform(Struct):

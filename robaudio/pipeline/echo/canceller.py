@@ -141,7 +141,7 @@ def _end_block(canceller: Canceller) -> None:
         energy += heard[n] * heard[n]
     if energy == 0:
         return
-    listen(search, canceller.transform)
+    listen(search, canceller.transform, canceller.path.doubt[:])
     follow_reference(supervisor, canceller.played_energy)
     if supervisor.found:
         _learn(canceller)

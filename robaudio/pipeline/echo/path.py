@@ -25,9 +25,9 @@ from robaudio.pipeline.echo.blocks import (
 
 PARTITIONS = 24  # 384 ms. A stereo reference's side has as many again, after those of its middle.
 _STEP = 1.8  # the error fills half of a frame, so a full step would be 2
-_CERTAINTY = 0.72  # share of the textbook's fall in variance: frames overlap, and voices repeat
+_CERTAINTY = 0.6  # share of the textbook's fall in variance: frames overlap, and voices repeat
 _WANDERING = 1e-6  # variance that a coefficient gains in a block, over its power
-_TREND_RATE, _TREND_VARIANCE = 0.065, 18.0
+_TREND_RATE, _TREND_VARIANCE = 0.065, 14.0
 _FIRST_DECAY, _DECAY = 0.1, 0.67  # expected of the path's power, from one partition to the next
 _HEARD_BINS = 8, 200
 

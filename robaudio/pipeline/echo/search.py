@@ -11,9 +11,10 @@ import numpy as np
 from robaudio.compiled.arithmetic import TINY_POWER, follow, single
 from robaudio.compiled.jit import kernel, stay_out_of_line
 from robaudio.compiled.structs import Floats, Struct, array
-from robaudio.core.constants import FRAME
+from robaudio.core.constants import BINS, FRAME
 from robaudio.pipeline.echo.blocks import (
     BLOCK,
+    EMPHASIS_GAINS,
     LINES,
     Transform,
     copy,
@@ -37,6 +38,7 @@ class Search(Struct):
     loudest_estimate: float  # fading
     estimate_is_loud: bool
     window: Floats = array(FRAME)
+    deemphasis: Floats = array(BINS)
     frames: Floats = array(3, FRAME)
     spectra: Floats = array(3, 2, LINES)
     powers: Floats = array(3)  # smoothed
@@ -51,6 +53,7 @@ class Search(Struct):
 
 def configure_search(search: Search) -> None:
     search.window[:] = np.hanning(FRAME + 2)[1:-1]
+    search.deemphasis[:] = EMPHASIS_GAINS**-2
 
 
 @kernel
@@ -87,12 +90,13 @@ def correlate(heard: Floats, played: Floats, crossed: Floats, rate: float) -> fl
 
 
 @kernel
-def _compare(search: Search) -> None:
-    """A stale estimate is itself, negated, a large part of the error."""
+def _compare(search: Search, doubt: Floats) -> None:
+    """A stale estimate is itself, negated, a large part of the error, and more than is doubted."""
     heard, error, total, loudness = search.spectra[MICROPHONE], search.spectra[ERROR], 0.0, 0.0
     for k in range(_FIRST_BIN, _FIRST_BIN + _BINS):
         a, b, c, d = error[0, k], error[1, k], heard[0, k] - error[0, k], heard[1, k] - error[1, k]
-        total -= 2.0 * (a * c + b * d) / (a * a + b * b + c * c + d * d + TINY_POWER)
+        expected = doubt[k] * search.deemphasis[k] + TINY_POWER
+        total -= 2.0 * (a * c + b * d) / (a * a + b * b + c * c + d * d + expected)
         loudness += (c * c + d * d) * single(k)
     search.loudest_estimate = max(follow(search.loudest_estimate, 0.0, 0.005), loudness)
     search.estimate_is_loud = loudness > 0.003 * search.loudest_estimate
@@ -104,8 +108,8 @@ def _compare(search: Search) -> None:
 
 
 @kernel
-def listen(search: Search, transform: Transform) -> None:
-    """Take in the block that has been put in the second half of `frames`."""
+def listen(search: Search, transform: Transform, doubt: Floats) -> None:
+    """Take in the block that has been put in the second half of `frames`, and the path's doubt."""
     search.newest = (search.newest + LAGS - 1) % LAGS
     for signal in range(3):
         frame = search.frames[signal]
@@ -121,7 +125,7 @@ def listen(search: Search, transform: Transform) -> None:
     _whiten(search.spectra[REFERENCE], search.played[search.newest])
     search.played_powers[search.newest] = search.powers[REFERENCE]
     search.sounded[search.newest] = _weighted_power(search.spectra[REFERENCE]) > 0
-    _compare(search)
+    _compare(search, doubt)
 
 
 @kernel

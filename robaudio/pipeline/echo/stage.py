@@ -48,9 +48,7 @@ def configure_echo(
 ) -> None:
     """`start_odds` are the log odds above which speech starts (see `activity`)."""
     configure_canceller(echo.canceller, hop, microphones)
-    configure_residual(
-        echo.residual, hop, settings.suppressor == "learned", start_odds, settings.barge_in
-    )
+    configure_residual(echo.residual, hop, settings, start_odds)
     echo.told_state = CANCELLING
 
 

@@ -25,7 +25,7 @@ AUDIBLE = 4e-6  # mean square of a reference that counts as playing: −54 dBFS
 _CLEAR_PEAK = 0.15  # chance reaches about half of it
 _LEAD = 64.0  # taps kept ahead of the strongest arrival
 _VOTES = 3  # blocks in a row that must agree on a new delay
-_STALE = 0.25  # disagreement at which the path has changed
+_STALE = 0.22  # disagreement at which the path has changed
 _SLOWLY_STALE = 0.08  # the same, if it lasts: the reflections have changed but not the direct sound
 _WELL_CANCELLED = 0.1  # of the microphone's power is left
 _SAME_MOMENT, _FAINT = 6.0, 16.0  # samples, and power: no loudspeaker is so near and so loud
@@ -102,7 +102,7 @@ def _lock(supervisor: Supervisor, path: Path, clock: Clock, power: float, lead: 
         supervisor.blind, supervisor.patience = 4, 4
     else:
         forget(path)
-        unsettle(path, lead, 0.3 * power, 0.0)
+        unsettle(path, lead, 0.4 * power, 0.0)
         supervisor.blind, supervisor.patience = _BLIND, _PATIENCE
         # A short delay is shared between the lead and the fractional delay's look-ahead.
         tap = lag - np.floor(max(lag - _LEAD, min(lag - 2.0 * REACH, 2.0 * REACH), 0.0))
