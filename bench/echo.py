@@ -76,14 +76,20 @@ def print_removal(scenes: list[Scene]) -> None:
         return lambda system, s: removed(system, getattr(s, part) + s.noise, s.reference, span)
 
     rows = [
-        row(f"echo removed, dB: `{name}`", alone("echo"), [s for s in scenes if s.loudspeaker == name])
+        row(
+            f"echo removed, dB: `{name}`",
+            alone("echo"),
+            [s for s in scenes if s.loudspeaker == name],
+        )
         for name in LOUDSPEAKERS
     ] + [
         row("all of those, from the first sample", alone("echo", slice(None))),
         row("350 to 900 ms late", alone("late")),
         row("clocks 100 ppm apart", alone("drifting")),
         row("2 to 3 s after the loudspeaker moves by 60°", alone("moved", MOVED)),
-        row("STOI of a person as loud as the echo", lambda *a: intelligibility(*a, 10), style=".2f"),
+        row(
+            "STOI of a person as loud as the echo", lambda *a: intelligibility(*a, 10), style=".2f"
+        ),
         row("STOI of a person 20 dB under it", lambda *a: intelligibility(*a, 1), style=".2f"),
     ]
     print_table(["median (worst)", *SYSTEMS], rows)
@@ -97,7 +103,13 @@ def print_barge_in(scenes: list[Scene], minutes: list[tuple]) -> None:
             len(ours(talks * echo + noise, talks * reference, **settings)[1])
             for reference, echo, noise in minutes
         )
-        return [title, f"{np.median(delays):.0f}", sum(delays <= 300), alone if talks else "", noisy]
+        return [
+            title,
+            f"{np.median(delays):.0f}",
+            sum(delays <= 300),
+            alone if talks else "",
+            noisy,
+        ]
 
     header = [
         "`barge_in`",
@@ -124,7 +136,9 @@ def print_recorded(paths: list[Path], voices: list[np.ndarray]) -> None:
         for voice in voices:
             voice = np.resize(voice, len(heard) - SETTLED.start)
             both = heard + np.pad(voice * heard.std() / voice.std(), (SETTLED.start, 0))[:, None]
-            scores.append([stoi(voice, output_of(s, both, reference)[SETTLED], RATE) for s in SYSTEMS])
+            scores.append(
+                [stoi(voice, output_of(s, both, reference)[SETTLED], RATE) for s in SYSTEMS]
+            )
         rows.append(["STOI of a voice added to it", *(f"{s:.2f}" for s in np.mean(scores, 0))])
     print_table(["one microphone", *SYSTEMS], rows)
 
@@ -148,7 +162,9 @@ def main() -> None:
     count = track(range(arguments.scenes), "scenes", transient=True)
     scenes = [random_scene(rng, speech, next(kinds)) for _ in count]
     print_removal(scenes)
-    print_barge_in(scenes, [noisy_minute(rng, speech, noises, next(kinds)) for _ in arguments.noise])
+    print_barge_in(
+        scenes, [noisy_minute(rng, speech, noises, next(kinds)) for _ in arguments.noise]
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Scenes of a talking robot, in pyroomacoustics' rooms and through loudspeakers never trained on."""
+"""Scenes of a talking robot, in pyroomacoustics' rooms and through imperfect loudspeakers."""
 
 import itertools
 from collections.abc import Iterator

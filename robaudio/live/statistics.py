@@ -7,6 +7,7 @@ import numpy as np
 
 from robaudio.compiled.atomics import load_shared
 from robaudio.core.constants import RATE
+from robaudio.core.echo_report import ECHO_STATES
 from robaudio.core.microphone_report import describe_microphones
 from robaudio.live.runtime import Runtime
 
@@ -36,6 +37,9 @@ class Statistics:
     azimuth: float = math.nan
     talkers: tuple[TalkerStatus, ...] = ()  # all who are tracked, by id
     microphones: str = "ok"  # or why only one is in use
+    echo: str = "idle"  # or "searching", "ok", or the state of the last `echo` event
+    echo_delay: float = math.nan  # from the playback reference to its echo
+    echo_removed: float = math.nan  # dB, by subtraction alone
     delay: float = math.nan  # to a chunk, or to the output device with its nominal buffer
     load: float = math.nan  # time spent in the chain over time heard
     lost: float = 0.0  # input that was never processed
@@ -88,6 +92,9 @@ def measure(runtime: Runtime) -> Statistics:
             if lane[0]
         ),
         microphones=state if state == "ok" else reason,
+        echo=ECHO_STATES[hops[-1]["echo"]["state"]],
+        echo_delay=float(hops[-1]["echo"]["delay"]),
+        echo_removed=float(hops[-1]["echo"]["removed"]),
         delay=float(runtime.chain.latency + max(backlog, onward)),
         load=float(engine.costs[last_second].mean() * RATE / runtime.hop + engine.adapting / heard),
         lost=int(device_buffer.state.lost + engine.missed) / device_buffer.rate,

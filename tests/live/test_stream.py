@@ -226,6 +226,10 @@ def test_the_echo_of_what_is_played_is_cancelled(audio, speech):
         stream.play(speech, RATE)
         read_for(stream, 4)
         late = read_for(stream, 2)
+        shown = stream.statistics()
+    assert shown.echo == "ok"
+    assert 0 < shown.echo_delay < 1
+    assert shown.echo_removed > 3
     raw = np.concatenate([frames for _, frames in stream.raw()])[-2 * RATE :]
     assert raw.std() > 0.02
     assert joined(late).std() < 0.1 * raw.std()

@@ -21,6 +21,7 @@ _RECENT = 2 * RATE
 class Choice(Struct):
     uses_channel: bool
     channel_has_sounded: bool
+    patience: int  # 0 until the channel has sounded along with given audio
     channel_failed: bool  # while audio was given, it was found to be useless
     given_power: float  # fading
     given_for: int  # samples for which given audio still counts as recent
@@ -42,14 +43,15 @@ def _prefers_channel(choice: Choice, intake: Intake, useless: bool) -> bool:
     given = max(_power(intake.given[0][:hop]), _power(intake.given[1][:hop]))
     choice.given_power = max(follow(choice.given_power, 0.0, single(hop) / single(RATE)), given)
     choice.given_for = _RECENT if given > AUDIBLE else max(choice.given_for - hop, 0)
-    choice.unanswered += hop * (given > AUDIBLE)
+    choice.unanswered += hop * (given > max(AUDIBLE, 0.03 * choice.given_power))
     choice.channel_failed |= choice.uses_channel and useless and choice.given_for > 0
     if choice.channel_failed and choice.given_for > 0:
         return False
     if _power(intake.channel[0][:hop]) > max(AUDIBLE, _FAINT * choice.given_power):
         choice.channel_has_sounded, choice.unanswered = True, 0
+        choice.patience = _PATIENCE if choice.given_for else choice.patience
     if choice.channel_has_sounded:
-        return choice.unanswered < _PATIENCE
+        return choice.unanswered <= choice.patience
     return choice.given_power == 0 and choice.unanswered == 0
 
 
@@ -74,4 +76,4 @@ def choose_reference(choice: Choice, intake: Intake, useless: bool) -> bool:
 @kernel
 def is_channel_silent(choice: Choice) -> bool:
     """Whether there is an echo channel that does not carry the given audio."""
-    return choice.unanswered >= 2 * _PATIENCE
+    return choice.unanswered > _PATIENCE

@@ -37,7 +37,6 @@ class Path(Struct):
     partitions: int  # in use
     newest: int  # in `played`, where older blocks follow
     blocks: int  # learned from
-    saved: int  # partitions copied to `trusted` so far
     played: Floats = array(2 * PARTITIONS, 2, LINES)
     responses: Floats = array(MOST_MICROPHONES, 2 * PARTITIONS, 2, LINES)
     trusted: Floats = array(MOST_MICROPHONES, 2 * PARTITIONS, 2, LINES)  # as they last worked
@@ -206,9 +205,7 @@ def unsettle(path: Path, lead: int, unknown: float, changed: float) -> None:
 
 
 @kernel
-def save_partition(path: Path) -> None:
-    """Call it in each block that is well cancelled."""
-    p, path.saved = path.saved % path.partitions, path.saved + 1
+def save_partition(path: Path, p: int) -> None:
     for m in range(path.microphones):
         _copy_spectrum(path.responses[m, p], path.trusted[m, p])
 
@@ -230,5 +227,4 @@ def forget(path: Path) -> None:
         for m in range(path.microphones):
             clear(path.trusted[m, p, 0])
             clear(path.trusted[m, p, 1])
-    path.saved = 0
     restore(path)

@@ -92,7 +92,9 @@ def _discount(residual: Residual, probability: float) -> float:
 @kernel
 def _set_gate(residual: Residual, probability: float, lost: bool) -> None:
     """Under the echo it opens for what may start speech; in the robot's pauses, for any sound."""
-    opening = math.exp(residual.tune[3] * (_log_odds(probability) - residual.start_odds - residual.tune[7]))
+    opening = math.exp(
+        residual.tune[3] * (_log_odds(probability) - residual.start_odds - residual.tune[7])
+    )
     if not residual.drowns:
         sound = max(residual.unexplained_bins / _ENOUGH_BINS - 0.5, 2.5 * probability - 0.25, 0.0)
         opening = sound * sound
@@ -103,7 +105,9 @@ def _set_gate(residual: Residual, probability: float, lost: bool) -> None:
 @kernel
 def _turn_down(residual: Residual, speech: Complexes, alone: float) -> None:
     """By `gains`, less what the suppressor has already taken from the beam."""
-    strength = residual.tune[5] + 2.0 * alone  # a person's voice is worth more than the last of the echo
+    strength = (
+        residual.tune[5] + 2.0 * alone
+    )  # a person's voice is worth more than the last of the echo
     for k in range(BINS):
         heard = residual.heard[k]
         gain = max(heard / (heard + strength * residual.bound.power[k]), _LEAST_GAIN)

@@ -59,7 +59,7 @@ def cancel_echo(echo: Echo, intake: Intake, stft: Stft, lead: int) -> None:
         return
     choice, supervisor = echo.choice, echo.canceller.supervisor
     if choose_reference(choice, intake, supervisor.state >= UNHEARD):
-        start_over(supervisor)
+        start_over(supervisor, echo.canceller.search)
     cancel(echo.canceller, intake.microphones[:], choice.reference[:], lead)
     if not echo.present and (echo.canceller.ringing == 0 or not supervisor.found):
         return

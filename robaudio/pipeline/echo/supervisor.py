@@ -9,11 +9,12 @@ from robaudio.compiled.structs import Struct
 from robaudio.core.echo_report import CANCELLING, CROSSTALK, EARLY, IDLE, LATE, SEARCHING, UNHEARD
 from robaudio.pipeline.echo.blocks import BLOCK, Transform
 from robaudio.pipeline.echo.clock import REACH, Clock, set_delay
-from robaudio.pipeline.echo.path import PARTITIONS, Path, forget, restore, save_partition, unsettle
+from robaudio.pipeline.echo.path import Path, forget, restore, save_partition, unsettle
 from robaudio.pipeline.echo.search import (
     ERROR,
     LAGS,
     MICROPHONE,
+    REFERENCE,
     Search,
     find_peak,
     path_power,
@@ -39,6 +40,7 @@ _LONG_TRIAL = 200  # loud ones, after which it is said that there is none
 class Supervisor(Struct):
     state: int  # as in the report
     found: bool
+    picks_up: bool  # the correlation holds a peak of crosstalk
     lag: float  # samples from the reference to the strongest echo, when last measured
     tap: float  # that, less the clock's delay
     trusted_tap: float  # the same, in the path that last worked
@@ -46,6 +48,7 @@ class Supervisor(Struct):
     tried: float  # the same, when the last trial began
     candidate: float  # a new lag
     # Counts of blocks:
+    worked: int  # well cancelled, with this path
     votes: int
     patience: int
     blind: int
@@ -56,10 +59,12 @@ class Supervisor(Struct):
 
 
 @kernel
-def start_over(supervisor: Supervisor) -> None:
-    """For another reference. The path is kept, and may serve again once the delay is found."""
-    supervisor.state, supervisor.found, supervisor.tried = IDLE, False, 0.0
-    zero(supervisor.survey)
+def start_over(supervisor: Supervisor, search: Search) -> None:
+    """For another reference."""
+    zero(supervisor)
+    zero(search.crossed)
+    zero(search.chances)
+    search.powers[REFERENCE] = 0.0
 
 
 @kernel
@@ -95,13 +100,14 @@ def is_lost(supervisor: Supervisor, search: Search) -> bool:
 def _lock(supervisor: Supervisor, path: Path, clock: Clock, power: float, lead: int) -> None:
     """Move the delay to the `candidate`, with the path that last worked if there is one."""
     lag, tap = supervisor.candidate, supervisor.trusted_tap
-    remembered = path.saved >= PARTITIONS and lag >= tap
+    remembered = supervisor.worked >= path.partitions > 0 and lag >= tap
     if remembered:
         restore(path)
         unsettle(path, lead, 0.0, 0.04)
         supervisor.blind, supervisor.patience = 4, 4
     else:
         forget(path)
+        supervisor.worked = 0
         unsettle(path, lead, 0.4 * power, 0.0)
         supervisor.blind, supervisor.patience = _BLIND, _PATIENCE
         # A short delay is shared between the lead and the fractional delay's look-ahead.
@@ -113,14 +119,26 @@ def _lock(supervisor: Supervisor, path: Path, clock: Clock, power: float, lead: 
 
 
 @kernel
+def _is_crosstalk(supervisor: Supervisor, search: Search) -> bool:
+    """Of a peak at no delay: whether the reference picks up the microphone, or just did."""
+    if path_power(search, search.strongest) > _FAINT:
+        supervisor.picks_up = True
+        if not supervisor.found or supervisor.lag < _SAME_MOMENT:
+            supervisor.state, supervisor.found = CROSSTALK, False
+            supervisor.untried = supervisor.unexplained = supervisor.unheard = 0
+        return True
+    if not supervisor.picks_up:
+        return False
+    zero(search.crossed[:2])  # something plays now
+    supervisor.picks_up, supervisor.untried, supervisor.unexplained = False, _TRIAL, LAGS
+    return True
+
+
+@kernel
 def _judge_peak(supervisor: Supervisor, search: Search, transform: Transform, clock: Clock) -> bool:
     """Whether the correlation has a peak that the filter should move to."""
     height, lag = find_peak(search, transform, search.strongest * BLOCK, BLOCK)
-    if height < _CLEAR_PEAK:
-        return False
-    if abs(lag) < _SAME_MOMENT and path_power(search, search.strongest) > _FAINT:
-        if not supervisor.found:
-            supervisor.state, supervisor.unexplained, supervisor.unheard = CROSSTALK, 0, 0
+    if height < _CLEAR_PEAK or (abs(lag) < _SAME_MOMENT and _is_crosstalk(supervisor, search)):
         return False
     if supervisor.found:
         expected = np.float32(clock.delay) + supervisor.tap
@@ -168,7 +186,8 @@ def supervise(
     scan(search, block if works else 0, block + 1 if works else LAGS)
     if works:
         supervisor.state, supervisor.unheard, supervisor.trusted_tap = CANCELLING, 0, supervisor.tap
-        save_partition(path)
+        save_partition(path, supervisor.worked % path.partitions)
+        supervisor.worked += 1
     moved = (not works or block < LAGS - 1) and _judge_peak(supervisor, search, transform, clock)
     supervisor.votes = supervisor.votes + 1 if moved and not works else 0
     supervisor.blind = max(supervisor.blind - 1, 0)
