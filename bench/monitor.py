@@ -18,7 +18,7 @@ from measuring import print_table
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from virtual_audio import virtual_audio
+from virtual_audio import virtual_audio, wait_until
 
 import robaudio
 from robaudio.simulation.demo import CONVERSATION_ARRAY, conversation
@@ -32,6 +32,7 @@ async def be_a_page(url, case, frames):
         aiohttp.ClientSession() as session,
         session.ws_connect(url.replace("/?", "/socket?")) as socket,
     ):
+        frames.value = 1
         if "stopped" in case:
             time.sleep(1e6)
         await socket.send_json({"listen": "raw" if "listens" in case else None})
@@ -51,6 +52,7 @@ def measure(case, devices, sound, seconds):
         page = context.Process(target=run_page, args=(stream.monitor_url, case, frames))
         if case != "no page":
             page.start()
+            wait_until(lambda: frames.value)
         player, clock = devices.play(sound), time.pthread_getcpuclockid(thread.ident)
         time.sleep(SETTLING)
         readings = []

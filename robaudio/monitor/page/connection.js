@@ -46,7 +46,10 @@ export class Connection {
     // A socket does not tell why it failed. A request does, and browsers do not slow its retries.
     for (;;) {
       await new Promise((resolve) => setTimeout(resolve, RETRY));
-      const answer = await fetch(address(""), { method: "HEAD", signal: AbortSignal.timeout(SILENCE) }).catch(() => null);
+      const answer = await fetch(address(""), {
+        method: "HEAD",
+        signal: AbortSignal.timeout(SILENCE),
+      }).catch(() => null);
       if (answer?.ok) break;
       this.listener.lost(answer?.status === 403);
     }

@@ -13,7 +13,10 @@ export function drawProbability({ visible: { columns, start, step }, share, stat
   pen.beginPath();
   pen.moveTo(-5, height + 2);
   columns.forEach((column, n) => {
-    pen.lineTo(width * share(start + (n + 0.5) * step), column ? y(column.probability) : height + 2);
+    pen.lineTo(
+      width * share(start + (n + 0.5) * step),
+      column ? y(column.probability) : height + 2,
+    );
   });
   pen.lineTo(width + 5, height + 2);
   pen.fillStyle = pen.strokeStyle = colour("accent");
@@ -25,7 +28,10 @@ export function drawProbability({ visible: { columns, start, step }, share, stat
   pen.globalAlpha = 1;
 
   if (!status.threshold) return;
-  const [level, label] = [y(status.threshold), `starts above ${Math.round(100 * status.threshold)}%`];
+  const [level, label] = [
+    y(status.threshold),
+    `starts above ${Math.round(100 * status.threshold)}%`,
+  ];
   pen.fillStyle = colour("well");
   pen.fillRect(2, level + 3, pen.measureText(label).width + 8, 15);
   pen.fillStyle = pen.strokeStyle = colour("muted");

@@ -38,7 +38,8 @@ export function reconcile(parent, items, make, update = () => {}) {
 export function surface(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;
   const [across, down] = [width, height].map((size) => Math.round(size * devicePixelRatio));
-  if (canvas.width !== across || canvas.height !== down) [canvas.width, canvas.height] = [across, down];
+  if (canvas.width !== across || canvas.height !== down)
+    [canvas.width, canvas.height] = [across, down];
   const pen = canvas.getContext("2d");
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   pen.clearRect(0, 0, width, height);

@@ -12,21 +12,35 @@ class Column {
   }
 
   /** Where a spectrum (0 before, 1 after) begins in the history's bytes. */
-  spectrum(which) { return this.at + this.layout.column.spectra + which * this.layout.bands; }
-  level(microphone) { return this.data.getInt8(this.at + this.layout.column.levels + microphone); }
-  get probability() { return this.data.getFloat32(this.at + this.layout.column.speech_probability, true); }
-  get facing() { return this.data.getFloat32(this.at + this.layout.column.facing, true); }
-  get robotSpeaks() { return this.data.getUint8(this.at + this.layout.column.robot_speaks) > 0; }
+  spectrum(which) {
+    return this.at + this.layout.column.spectra + which * this.layout.bands;
+  }
+  level(microphone) {
+    return this.data.getInt8(this.at + this.layout.column.levels + microphone);
+  }
+  get probability() {
+    return this.data.getFloat32(this.at + this.layout.column.speech_probability, true);
+  }
+  get facing() {
+    return this.data.getFloat32(this.at + this.layout.column.facing, true);
+  }
+  get robotSpeaks() {
+    return this.data.getUint8(this.at + this.layout.column.robot_speaks) > 0;
+  }
 
   get talkers() {
-    const { data, layout: { column, talker, lanes } } = this;
+    const {
+      data,
+      layout: { column, talker, lanes },
+    } = this;
     const found = [];
     for (let lane = 0; lane < lanes; lane++) {
       const at = this.at + column.talkers + lane * talker.size;
       const id = data.getUint32(at + talker.id, true);
       if (!id) continue;
-      const [ignored, heard, inSpeech] = [talker.ignored, talker.heard, talker.in_speech]
-        .map((field) => data.getUint8(at + field) > 0);
+      const [ignored, heard, inSpeech] = [talker.ignored, talker.heard, talker.in_speech].map(
+        (field) => data.getUint8(at + field) > 0,
+      );
       const azimuth = data.getFloat32(at + talker.azimuth, true);
       found.push({ id, azimuth, ignored, inSpeech, sounds: heard && (inSpeech || ignored) });
     }
@@ -63,7 +77,8 @@ export class History {
       this.bytes.set(bytes.subarray(at, at + size), place * size);
       this.numbers[place] = number;
       this.end = (number + 1) * this.layout.seconds;
-      for (const { id } of this.column(number).talkers) this.coloursUsed[this.#colourIndex(id)] = number;
+      for (const { id } of this.column(number).talkers)
+        this.coloursUsed[this.#colourIndex(id)] = number;
     }
   }
 
@@ -84,19 +99,26 @@ export class History {
 
   /** A newcomer takes the colour that has been out of use the longest. */
   #colourIndex(id) {
-    if (!this.colours.has(id)) this.colours.set(id, this.coloursUsed.indexOf(Math.min(...this.coloursUsed)));
+    if (!this.colours.has(id))
+      this.colours.set(id, this.coloursUsed.indexOf(Math.min(...this.coloursUsed)));
     return this.colours.get(id);
   }
 
   /** The name of a colour of the theme. */
-  colourOf(id) { return `talker-${this.#colourIndex(id)}`; }
+  colourOf(id) {
+    return `talker-${this.#colourIndex(id)}`;
+  }
 
-  numberAt(time) { return Math.floor(time / this.layout.seconds); }
+  numberAt(time) {
+    return Math.floor(time / this.layout.seconds);
+  }
 
   /** Null in a gap, and outside what is held. */
   column(number) {
     const place = number % this.numbers.length;
-    return this.numbers[place] === number ? new Column(this.data, place * this.layout.column.size, this.layout) : null;
+    return this.numbers[place] === number
+      ? new Column(this.data, place * this.layout.column.size, this.layout)
+      : null;
   }
 
   /** Those from one time to another, and the times that they span. */
@@ -107,7 +129,11 @@ export class History {
   }
 
   /** The latest column, if it is no older than a stall of the network makes it. */
-  columnAt(time) { return this.between(time - 0.7, time).columns.findLast(Boolean) ?? null; }
+  columnAt(time) {
+    return this.between(time - 0.7, time).columns.findLast(Boolean) ?? null;
+  }
 
-  statusAt(time) { return this.statuses.findLast((status) => status.time <= time) ?? this.statuses[0] ?? {}; }
+  statusAt(time) {
+    return this.statuses.findLast((status) => status.time <= time) ?? this.statuses[0] ?? {};
+  }
 }

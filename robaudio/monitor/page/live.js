@@ -7,7 +7,7 @@ import { Speaker } from "speaker";
 
 const KEPT = 300; // s, for a frozen view
 const MOST_ENTRIES = 200;
-const SMOOTHING = 0.06; // s by which the picture trails the data, so that it scrolls evenly
+const SMOOTHING = 0.1; // s by which the picture trails the data, so that it scrolls evenly
 
 const localSeconds = () => performance.now() / 1000;
 
@@ -35,17 +35,27 @@ class Live {
     this.#utterance.onerror = () => this.#tell("That utterance is no longer kept.");
   }
 
-  get #status() { return this.history?.statuses.at(-1) ?? {}; }
-
-  get moving() { return this.#connected && !this.#frozen; }
-
-  timeText(time) {
-    return new Date(1000 * (this.history.setup.start_time + time)).toLocaleTimeString([], { hourCycle: "h23" });
+  get #status() {
+    return this.history?.statuses.at(-1) ?? {};
   }
 
-  focus() { return this.#status; }
+  get moving() {
+    return this.#connected && !this.#frozen;
+  }
 
-  request(command) { this.connection.send(command); }
+  timeText(time) {
+    return new Date(1000 * (this.history.setup.start_time + time)).toLocaleTimeString([], {
+      hourCycle: "h23",
+    });
+  }
+
+  focus() {
+    return this.#status;
+  }
+
+  request(command) {
+    this.connection.send(command);
+  }
 
   moment() {
     if (this.moving) this.#now = localSeconds() + this.#offset - SMOOTHING;
@@ -53,9 +63,13 @@ class Live {
     return { now: this.#now, from: this.#now - secondsInView(), to: this.#now };
   }
 
-  opened() { this.#listen(); }
+  opened() {
+    this.#listen();
+  }
 
-  heard(audio) { this.#speaker.play(audio); }
+  heard(audio) {
+    this.#speaker.play(audio);
+  }
 
   received(messages) {
     for (const message of messages) {
@@ -65,12 +79,17 @@ class Live {
       }
       this.history.add(message);
     }
-    const error = Math.max(this.history.end, this.#status.time ?? 0) - localSeconds() - this.#offset;
+    const error =
+      Math.max(this.history.end, this.#status.time ?? 0) - localSeconds() - this.#offset;
     this.#offset += Math.abs(error) > 1 ? error : 0.05 * error;
     this.#setConnected(true);
     const { absent = [], muted = false } = this.#status;
     byId("mute").ariaPressed = muted;
-    if (absent.length) showState("Device away", `Waiting for ${absent.join(" and ")}. Check the cable: it is picked up again by itself.`);
+    if (absent.length)
+      showState(
+        "Device away",
+        `Waiting for ${absent.join(" and ")}. Check the cable: it is picked up again by itself.`,
+      );
     else if (muted) showState("Muted", "The microphones are muted: the robot hears nothing.");
     else showState("Live");
   }
@@ -106,12 +125,16 @@ class Live {
 
   async #save() {
     const answer = await fetch(address("last")).catch(() => null);
-    if (!answer?.ok) return this.#tell(`Nothing was saved: ${(await answer?.text()) ?? "the stream is away"}.`);
+    if (!answer?.ok)
+      return this.#tell(`Nothing was saved: ${(await answer?.text()) ?? "the stream is away"}.`);
     const download = answer.headers.get("Content-Disposition").match(/filename="(.+)"/)[1];
     const link = element("a", { download, href: URL.createObjectURL(await answer.blob()) });
     link.click();
     setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-    this.#tell(`Saved. To replay it: \`robaudio enhance ${download} -o out.wav --report out.html\``, "plain");
+    this.#tell(
+      `Saved. To replay it: \`robaudio enhance ${download} -o out.wav --report out.html\``,
+      "plain",
+    );
   }
 
   #tell(text, tone = "warning") {

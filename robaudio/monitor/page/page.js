@@ -16,7 +16,8 @@ const LEAST_INTERVAL = 30; // ms: every second refresh of most screens, which sp
 const SECOND_WIDTH = 55; // pixels
 
 /** The seconds that the timeline has room for. */
-export const secondsInView = () => Math.max(8, Math.min(byId("before").clientWidth / SECOND_WIDTH, 25));
+export const secondsInView = () =>
+  Math.max(8, Math.min(byId("before").clientWidth / SECOND_WIDTH, 25));
 
 /** With an `explanation`, the state is a trouble. */
 export function showState(label, explanation = "") {
@@ -30,14 +31,20 @@ function draw(source, steering) {
   const { history, moving } = source;
   const { now, from, to } = source.moment();
   const frame = {
-    source, history, moving, now, from, to,
+    source,
+    history,
+    moving,
+    now,
+    from,
+    to,
     visible: history.between(from, to),
     share: (time) => (time - from) / (to - from),
     column: history.columnAt(now),
     status: history.statusAt(now),
   };
   drawRoom(frame, steering.show(source.focus(frame.status)));
-  for (const panel of [drawSpectrograms, drawProbability, drawAxis, drawLanes, drawHealth, drawLog]) panel(frame);
+  for (const panel of [drawSpectrograms, drawProbability, drawAxis, drawLanes, drawHealth, drawLog])
+    panel(frame);
   setText(byId("title"), history.setup.title);
   setText(document.querySelector("title"), `${history.setup.title} · robaudio`);
 }
@@ -57,7 +64,8 @@ export function show(source) {
     });
   };
   const steering = new Steering((change) => source.request(change), redraw);
-  for (const node of document.querySelectorAll(`[data-only]:not([data-only="${source.kind}"])`)) node.remove();
+  for (const node of document.querySelectorAll(`[data-only]:not([data-only="${source.kind}"])`))
+    node.remove();
   followTheme(redraw);
   new ResizeObserver(redraw).observe(byId("timeline"));
   return redraw;

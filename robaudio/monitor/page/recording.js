@@ -7,8 +7,9 @@ import { colour } from "theme";
 const KEY_STEPS = { ArrowLeft: -1, ArrowRight: 1, ArrowDown: -1, ArrowUp: 1 }; // s
 
 function readHistory() {
-  const messages = [...document.querySelectorAll('script[type="application/json"]')]
-    .flatMap((script) => JSON.parse(script.textContent));
+  const messages = [...document.querySelectorAll('script[type="application/json"]')].flatMap(
+    (script) => JSON.parse(script.textContent),
+  );
   const [setup, last] = [messages[0], messages.findLast(({ type }) => type === "columns")];
   const columns = last ? last.first + last.data.length / setup.layout.column.size : 0;
   const history = new History(setup, columns * setup.layout.seconds, Infinity);
@@ -20,7 +21,9 @@ const clips = new Map();
 
 function clipAddress(name) {
   if (!clips.has(name)) {
-    const pieces = [...document.querySelectorAll(`[data-clip="${name}"]`)].map((script) => fromBase64(script.textContent));
+    const pieces = [...document.querySelectorAll(`[data-clip="${name}"]`)].map((script) =>
+      fromBase64(script.textContent),
+    );
     clips.set(name, URL.createObjectURL(new Blob(pieces, { type: "audio/mpeg" })));
   }
   return clips.get(name);
@@ -28,8 +31,9 @@ function clipAddress(name) {
 
 /** The first moment at which the most people speak: a better first picture than time zero. */
 function liveliest(history) {
-  const counts = history.between(0, history.end).columns
-    .map((column) => column?.talkers.filter(({ sounds }) => sounds).length ?? 0);
+  const counts = history
+    .between(0, history.end)
+    .columns.map((column) => column?.talkers.filter(({ sounds }) => sounds).length ?? 0);
   const most = counts.reduce((a, b) => Math.max(a, b), 0);
   return most ? Math.min(counts.indexOf(most) * history.layout.seconds + 1, history.end) : 0;
 }
@@ -67,14 +71,18 @@ class Recording {
     }
   }
 
-  get moving() { return !this.#audio.paused; }
+  get moving() {
+    return !this.#audio.paused;
+  }
 
   timeText(time) {
     const seconds = Math.floor(time + 1e-3);
     return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
   }
 
-  focus(status) { return { ...status, ...this.#wishes }; }
+  focus(status) {
+    return { ...status, ...this.#wishes };
+  }
 
   /** A recording cannot be heard anew, but the options for doing so can be put together. */
   request(change) {
@@ -116,7 +124,8 @@ class Recording {
   }
 
   moment() {
-    if (this.moving) this.#time = Math.min(this.#clip.start + this.#audio.currentTime, this.history.end);
+    if (this.moving)
+      this.#time = Math.min(this.#clip.start + this.#audio.currentTime, this.history.end);
     const [now, { from, to }] = [this.#time, this.#window()];
     byId("playhead").style.left = `${(100 * (now - from)) / (to - from)}%`;
     Object.assign(byId("seek"), { value: now, ariaValueText: this.timeText(now) });
@@ -132,7 +141,12 @@ class Recording {
     for (const { type, time, end, talker } of this.history.entries.filter((entry) => entry.end)) {
       const row = type === "miss" ? 2 : (talker - 1) % 2;
       pen.fillStyle = colour(type === "miss" ? "warning" : this.history.colourOf(talker));
-      pen.fillRect(time * scale, height * (0.16 + 0.25 * row), Math.max((end - time) * scale, 1), 0.18 * height);
+      pen.fillRect(
+        time * scale,
+        height * (0.16 + 0.25 * row),
+        Math.max((end - time) * scale, 1),
+        0.18 * height,
+      );
     }
   }
 }

@@ -40,7 +40,10 @@ function drawFloor(pen, radius, mirror) {
   pen.fillStyle = colour("muted");
   for (let azimuth = -150; azimuth <= 180; azimuth += 30) {
     ray(pen, azimuth, HUB * radius, radius);
-    pen.fillText(azimuth ? degreesText(azimuth) : "ahead", ...point(azimuth, radius + (azimuth % 180 ? 18 : 11)));
+    pen.fillText(
+      azimuth ? degreesText(azimuth) : "ahead",
+      ...point(azimuth, radius + (azimuth % 180 ? 18 : 11)),
+    );
   }
 }
 
@@ -74,13 +77,19 @@ function drawSector(pen, radius, { first, degrees, ignored }, strength) {
 
 function sectorsOf({ direction, width, ignore }) {
   const steered = direction === null ? [] : [{ first: direction - width / 2, degrees: width }];
-  return [...steered, ...ignore.map((sector) => ({ first: sector[0], degrees: extent(sector), ignored: true }))];
+  return [
+    ...steered,
+    ...ignore.map((sector) => ({ first: sector[0], degrees: extent(sector), ignored: true })),
+  ];
 }
 
 function drawMicrophones(pen, radius, { positions = [], health = [] }, facing) {
-  const centre = [0, 1].map((axis) => positions.reduce((sum, place) => sum + place[axis], 0) / positions.length);
+  const centre = [0, 1].map(
+    (axis) => positions.reduce((sum, place) => sum + place[axis], 0) / positions.length,
+  );
   const offsets = positions.map(([x, y]) => [x - centre[0], y - centre[1]]);
-  const scale = (0.55 * HUB * radius) / Math.max(...offsets.map((offset) => Math.hypot(...offset)), 1e-6);
+  const scale =
+    (0.55 * HUB * radius) / Math.max(...offsets.map((offset) => Math.hypot(...offset)), 1e-6);
   offsets.forEach(([left, ahead], m) => {
     const azimuth = facing + (Math.atan2(left, ahead) * 180) / Math.PI;
     disc(pen, point(azimuth, scale * Math.hypot(left, ahead)), 4);
@@ -134,11 +143,16 @@ function listTalkers(history, talkers) {
     chip.style.setProperty("--colour", `var(--${history.colourOf(id)})`);
     return chip;
   };
-  reconcile(byId("talkers"), talkers.map((talker) => ({ ...talker, key: talker.id })), make, (chip, talker) => {
-    const where = Number.isNaN(talker.azimuth) ? "" : ` at ${degreesText(talker.azimuth)}`;
-    chip.className = talker.ignored ? "ignored" : talker.inSpeech ? "speaking" : "";
-    setText(chip, `Talker ${talker.id}${where}${talker.ignored ? ", ignored" : ""}`);
-  });
+  reconcile(
+    byId("talkers"),
+    talkers.map((talker) => ({ ...talker, key: talker.id })),
+    make,
+    (chip, talker) => {
+      const where = Number.isNaN(talker.azimuth) ? "" : ` at ${degreesText(talker.azimuth)}`;
+      chip.className = talker.ignored ? "ignored" : talker.inSpeech ? "speaking" : "";
+      setText(chip, `Talker ${talker.id}${where}${talker.ignored ? ", ignored" : ""}`);
+    },
+  );
 }
 
 /** `aim` is where the pointer or the keys point, and `focus` includes a sector that is being drawn. */
@@ -154,7 +168,13 @@ export function drawRoom(frame, { aim, focus }) {
   drawFloor(pen, radius, hasMirror ? facing : null);
   for (const sector of sectorsOf(focus)) {
     drawSector(pen, radius, sector, 1);
-    if (hasMirror) drawSector(pen, radius, { ...sector, first: mirrored(sector.first + sector.degrees, facing) }, 0.35);
+    if (hasMirror)
+      drawSector(
+        pen,
+        radius,
+        { ...sector, first: mirrored(sector.first + sector.degrees, facing) },
+        0.35,
+      );
   }
   if (hasMirror) caption(pen, "mirror: sounds the same", point(facing + 180, 0.42 * radius));
   if (blind) caption(pen, "these microphones give no direction", point(0, 0.53 * radius));
@@ -162,7 +182,8 @@ export function drawRoom(frame, { aim, focus }) {
   drawTrails(pen, radius, frame);
   for (const talker of placed) {
     const tint = colour(history.colourOf(talker.id));
-    if (hasMirror) drawTalker(pen, point(mirrored(talker.azimuth, facing), RIM * radius), talker, tint, 0.3);
+    if (hasMirror)
+      drawTalker(pen, point(mirrored(talker.azimuth, facing), RIM * radius), talker, tint, 0.3);
     drawTalker(pen, point(talker.azimuth, RIM * radius), talker, tint, 1);
   }
   if (aim !== null) {

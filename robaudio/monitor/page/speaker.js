@@ -9,7 +9,9 @@ export class Speaker {
   #next = 0;
 
   /** Browsers allow this only in answer to a click or a key. */
-  open() { this.#context ??= new AudioContext({ sampleRate: RATE }); }
+  open() {
+    this.#context ??= new AudioContext({ sampleRate: RATE });
+  }
 
   close() {
     this.#context?.close();
@@ -20,9 +22,13 @@ export class Speaker {
   play(bytes) {
     const [context, samples] = [this.#context, new Int16Array(bytes)];
     if (!context || this.#next > context.currentTime + LONGEST_DELAY) return;
-    if (this.#next <= context.currentTime) this.#next = Math.ceil((context.currentTime + DELAY) * RATE) / RATE;
+    if (this.#next <= context.currentTime)
+      this.#next = Math.ceil((context.currentTime + DELAY) * RATE) / RATE;
     const buffer = new AudioBuffer({ length: samples.length, sampleRate: RATE });
-    buffer.copyToChannel(Float32Array.from(samples, (sample) => sample / 32768), 0);
+    buffer.copyToChannel(
+      Float32Array.from(samples, (sample) => sample / 32768),
+      0,
+    );
     const node = new AudioBufferSourceNode(context, { buffer });
     node.connect(context.destination);
     node.start(this.#next);

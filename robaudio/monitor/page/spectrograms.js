@@ -30,7 +30,8 @@ function loudest({ bytes, layout }, columns) {
     for (let band = 0; band < layout.bands; band++) counts[bytes[at + band]]++;
   }
   let level = 255;
-  for (let left = (columns.length * layout.bands) / 1000; level > LOWEST_TOP && left > 0; level--) left -= counts[level];
+  for (let left = (columns.length * layout.bands) / 1000; level > LOWEST_TOP && left > 0; level--)
+    left -= counts[level];
   return level;
 }
 
@@ -41,7 +42,8 @@ function paint({ bytes, layout: { bands } }, columns, which) {
   columns.forEach((column, x) => {
     const at = column?.spectrum(which);
     for (let band = 0; column && band < bands; band++) {
-      canvasPixels[(bands - 1 - band) * count + x] = colours[Math.max(0, Math.min(bytes[at + band] - bottom, RANGE))];
+      canvasPixels[(bands - 1 - band) * count + x] =
+        colours[Math.max(0, Math.min(bytes[at + band] - bottom, RANGE))];
     }
   });
   [picture.width, picture.height] = [count, bands];
@@ -66,7 +68,9 @@ export function drawSpectrograms({ history, visible, share, moving }) {
   top = moving && top !== null ? top + 0.1 * (wanted - top) : wanted;
   ["before", "after"].forEach((id, which) => {
     const sheet = surface(byId(id));
-    const [left, right] = [start, start + columns.length * step].map((time) => sheet.width * share(time));
+    const [left, right] = [start, start + columns.length * step].map(
+      (time) => sheet.width * share(time),
+    );
     paint(history, columns, which);
     sheet.pen.drawImage(picture, left, 0, right - left, sheet.height);
     if (id === "after") labelFrequencies(sheet, history.layout.kilohertz); // where it is calm

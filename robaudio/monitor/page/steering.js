@@ -28,7 +28,9 @@ async function copy(button) {
   // Browsers offer the clipboard on localhost, but not on a robot's own address.
   await (navigator.clipboard?.writeText(field.value) ?? document.execCommand("copy"));
   button.textContent = "Copied";
-  setTimeout(() => { button.textContent = "Copy"; }, 1500);
+  setTimeout(() => {
+    button.textContent = "Copy";
+  }, 1500);
 }
 
 export class Steering {
@@ -40,11 +42,13 @@ export class Steering {
   constructor(request, redraw) {
     this.request = request;
     const room = byId("room");
-    const on = (type, handle) => room.addEventListener(type, (event) => {
-      handle(event);
-      redraw();
-    });
-    const pointed = ({ offsetX, offsetY }) => azimuthOf(offsetX - room.clientWidth / 2, offsetY - room.clientHeight / 2);
+    const on = (type, handle) =>
+      room.addEventListener(type, (event) => {
+        handle(event);
+        redraw();
+      });
+    const pointed = ({ offsetX, offsetY }) =>
+      azimuthOf(offsetX - room.clientWidth / 2, offsetY - room.clientHeight / 2);
     on("pointerdown", (event) => {
       if (event.button) return;
       room.setPointerCapture(event.pointerId);
@@ -53,18 +57,28 @@ export class Steering {
     });
     on("pointermove", (event) => this.#aimAt(pointed(event)));
     on("pointerup", () => this.#sweep && (this.#endSweep() || request({ direction: this.#aim })));
-    for (const type of ["pointercancel", "pointerleave", "blur"]) on(type, () => { this.#sweep = this.#aim = null; });
+    for (const type of ["pointercancel", "pointerleave", "blur"])
+      on(type, () => {
+        this.#sweep = this.#aim = null;
+      });
     on("keydown", (event) => this.#press(event));
-    for (const button of document.querySelectorAll("[data-copies]")) button.onclick = () => copy(button);
+    for (const button of document.querySelectorAll("[data-copies]"))
+      button.onclick = () => copy(button);
   }
 
   #aimAt(azimuth) {
     const aim = Math.round(wrap(azimuth));
-    if (this.#sweep) this.#sweep.turned = Math.max(-359, Math.min(this.#sweep.turned + wrap(aim - this.#aim), 359));
+    if (this.#sweep)
+      this.#sweep.turned = Math.max(
+        -359,
+        Math.min(this.#sweep.turned + wrap(aim - this.#aim), 359),
+      );
     this.#aim = aim;
   }
 
-  #beginSweep() { this.#sweep = { from: this.#aim, turned: 0 }; }
+  #beginSweep() {
+    this.#sweep = { from: this.#aim, turned: 0 };
+  }
 
   get #swept() {
     if (!(Math.abs(this.#sweep?.turned) >= LEAST_SECTOR)) return [];
@@ -81,7 +95,13 @@ export class Steering {
   }
 
   #press(event) {
-    if (event.ctrlKey || event.altKey || event.metaKey || !/^(Arrow(Left|Right)|Enter| |i|I|Escape)$/.test(event.key)) return;
+    if (
+      event.ctrlKey ||
+      event.altKey ||
+      event.metaKey ||
+      !/^(Arrow(Left|Right)|Enter| |i|I|Escape)$/.test(event.key)
+    )
+      return;
     event.preventDefault();
     this.#aim ??= this.#focus.direction ?? 0;
     if (event.key in TURNS) this.#aimAt(this.#aim + TURNS[event.key]);
@@ -89,7 +109,10 @@ export class Steering {
     else if (this.#sweep) this.#endSweep();
     else if (event.key.toLowerCase() === "i") this.#beginSweep();
     else this.request({ direction: this.#aim });
-    setText(byId("aim"), `${this.#sweep ? "Ignoring up to" : "Aimed at"} ${degreesText(this.#aim)}`);
+    setText(
+      byId("aim"),
+      `${this.#sweep ? "Ignoring up to" : "Aimed at"} ${degreesText(this.#aim)}`,
+    );
   }
 
   /** Show what is in force; return what the room should draw. */
@@ -101,14 +124,19 @@ export class Steering {
       undo: () => ({ ignore: this.#focus.ignore.filter((_, other) => other !== n) }),
     }));
     if (direction !== null) {
-      chips.unshift({ key: direction, text: `Steered to ${degreesText(direction)}`, undo: () => ({ direction: null }) });
+      chips.unshift({
+        key: direction,
+        text: `Steered to ${degreesText(direction)}`,
+        undo: () => ({ direction: null }),
+      });
     }
     reconcile(byId("focus"), chips, ({ text, undo }) => {
       const onclick = () => this.request(undo());
       return element("li", {}, element("button", { onclick, ariaLabel: `${text}: remove` }, text));
     });
     byId("options").hidden = !chips.length;
-    for (const [id, text] of Object.entries(options(focus))) if (byId(id).value !== text) byId(id).value = text;
+    for (const [id, text] of Object.entries(options(focus)))
+      if (byId(id).value !== text) byId(id).value = text;
     return { aim: this.#aim, focus: { ...focus, ignore: [...focus.ignore, ...this.#swept] } };
   }
 }

@@ -5,7 +5,8 @@ const root = document.documentElement;
 const colours = new Map();
 
 export function colour(name) {
-  if (!colours.has(name)) colours.set(name, getComputedStyle(root).getPropertyValue(`--${name}`).trim());
+  if (!colours.has(name))
+    colours.set(name, getComputedStyle(root).getPropertyValue(`--${name}`).trim());
   return colours.get(name);
 }
 
