@@ -8,8 +8,8 @@ from pathlib import Path
 _PAGE = Path(__file__).with_name("page")
 
 
-def _read(name: str) -> str:
-    return (_PAGE / name).read_text(encoding="utf-8")
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
 
 
 def _address(script: Path) -> str:
@@ -25,7 +25,7 @@ def document(source: str) -> str:
     # An import map lets the scripts stay modules, as they are written, inside one file.
     modules = {script.stem: _address(script) for script in sorted(_PAGE.glob("*.js"))}
     imports, start = json.dumps({"imports": modules}), f'import "{source}";'
-    style = _read("colours.css") + _read("layout.css") + _read("panels.css")
+    style = "".join(map(_read, sorted(_PAGE.glob("*.css"))))
     policy = (
         f"default-src 'none'; script-src data: {_digest(imports)} {_digest(start)}; "
         f"style-src {_digest(style)}; img-src data:; media-src 'self' blob:; connect-src 'self'; "
@@ -35,4 +35,4 @@ def document(source: str) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n<style>{style}</style>\n'
         f'<script type="importmap">{imports}</script>\n<script type="module">{start}</script>'
     )
-    return _read("index.html").replace("<!-- style and scripts -->", head)
+    return _read(_PAGE / "index.html").replace("<!-- style and scripts -->", head)

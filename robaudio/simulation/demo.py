@@ -17,7 +17,7 @@ CONVERSATION_ARRAY = "respeaker-usb"
 CONVERSATION_AZIMUTHS = 40.0, -70.0
 
 _CONVERSATION_LENGTH = 20 * RATE
-_MURMUR = 0.2  # of the voice's level: about what is only just missed
+_MURMUR = 0.38  # of the voice's level: about what is only just missed
 _SECOND_SENTENCE = round(7.1 * RATE)
 
 

@@ -14,7 +14,7 @@ export function setText(node, text) {
 }
 
 /** Give `parent` a child for each item, by its `key`. Those that stay keep the keyboard's focus. */
-export function reconcile(parent, items, make, update = () => {}) {
+export function reconcile(parent, items, make, update = (child, item) => {}) {
   const wanted = new Set(items.map((item) => String(item.key)));
   const kept = new Map();
   for (const child of [...parent.children]) {

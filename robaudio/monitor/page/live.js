@@ -29,7 +29,8 @@ class Live {
     byId("mute").onclick = () => this.request({ muted: !this.#status.muted });
     byId("save").onclick = () => this.#save();
     byId("freeze").onclick = () => {
-      byId("freeze").ariaPressed = this.#frozen = !this.#frozen;
+      this.#frozen = !this.#frozen;
+      byId("freeze").setAttribute("aria-pressed", this.#frozen);
       this.redraw();
     };
     this.#utterance.onerror = () => this.#tell("That utterance is no longer kept.");
@@ -84,7 +85,7 @@ class Live {
     this.#offset += Math.abs(error) > 1 ? error : 0.05 * error;
     this.#setConnected(true);
     const { absent = [], muted = false } = this.#status;
-    byId("mute").ariaPressed = muted;
+    byId("mute").setAttribute("aria-pressed", muted);
     if (absent.length)
       showState(
         "Device away",
