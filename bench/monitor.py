@@ -6,6 +6,7 @@ Usage: python bench/monitor.py [--seconds 20]
 import argparse
 import asyncio
 import multiprocessing
+import shutil
 import sys
 import threading
 import time
@@ -15,6 +16,7 @@ import aiohttp
 import numpy as np
 import psutil
 from measuring import print_table
+from playwright.sync_api import sync_playwright
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -23,8 +25,16 @@ from virtual_audio import virtual_audio, wait_until
 import robaudio
 from robaudio.simulation.demo import CONVERSATION_ARRAY, conversation
 
-CASES = ("no page", "a page", "a page that listens", "a page that has stopped reading")
+CASES = ("no page", "Chromium", "a page that listens", "a page that has stopped reading")
 SETTLING = 3.0  # s
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+COUNT_PICTURES = """
+window.pictures = 0;
+const clear = CanvasRenderingContext2D.prototype.clearRect;
+CanvasRenderingContext2D.prototype.clearRect = function (...area) {
+  pictures += this.canvas.id === "room";
+  clear.apply(this, area);
+};"""
 
 
 async def be_a_page(url, case, frames):
@@ -35,13 +45,24 @@ async def be_a_page(url, case, frames):
         frames.value = 1
         if "stopped" in case:
             time.sleep(1e6)
-        await socket.send_json({"listen": "raw" if "listens" in case else None})
+        await socket.send_json({"listen": "raw"})
         async for message in socket:
             frames.value += message.type is aiohttp.WSMsgType.TEXT
 
 
-def run_page(*arguments):
-    asyncio.run(be_a_page(*arguments))
+def run_page(url, case, frames):
+    if case != "Chromium":
+        return asyncio.run(be_a_page(url, case, frames))
+    with sync_playwright() as driver:
+        flags = [*OFFLINE, "--disable-gpu", "--disable-quic"]
+        page = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=flags
+        ).new_page()
+        page.add_init_script(COUNT_PICTURES)
+        page.goto(url)
+        while True:
+            frames.value = page.evaluate("pictures")
+            time.sleep(0.2)
 
 
 def measure(case, devices, sound, seconds):

@@ -60,5 +60,5 @@ def _report_on_conversation(conversation: Path, report: Path, settings: Settings
     settings = Settings(**settings.keywords() | {"array": demo.CONVERSATION_ARRAY})
     write_audio(conversation, demo.conversation(), RATE)
     with open_audio(conversation) as recording:
-        watcher = functools.partial(report_writer, report, recording, settings)
+        watcher = functools.partial(report_writer, report)
         enhance_recording(recording, Results(None), settings, lambda _: None, watcher)

@@ -110,11 +110,12 @@ def enhance(
         raise ValueError("- reads audio from a pipe, and there is none: give a file instead")
     _admit(OutputGuard(inputs, force), [destination, *extras], utterances)
 
+    from robaudio.files.bundles import unbundled
     from robaudio.files.reading import RAW_FORMATS, Layout, open_audio, open_pipe
 
     with on_stop(), contextlib.ExitStack() as stack:
         if not piped:
-            recording = stack.enter_context(open_audio(inputs[0]))
+            recording = stack.enter_context(open_audio(stack.enter_context(unbundled(inputs[0]))))
         else:
             profile = settings.profile
             insisted = profile.sample_format if profile else None
@@ -132,7 +133,7 @@ def enhance(
         if report:
             from robaudio.monitor.report import report_writer
 
-            watcher = functools.partial(report_writer, report, recording, settings)
+            watcher = functools.partial(report_writer, report)
         results = Results(destination, noise, events, plot, utterances)
         _enhance_one(recording, results, settings, watcher)
 
@@ -170,6 +171,7 @@ def _enhance_many(work: list[_Job], settings: Settings, jobs: int | None, force:
     prepare_kernels()
     from concurrent.futures import CancelledError, ThreadPoolExecutor
 
+    from robaudio.files.bundles import unbundled
     from robaudio.files.enhancing import Results, enhance_recording
     from robaudio.files.reading import open_audio
     from robaudio.frontend import FrontEnd
@@ -191,7 +193,7 @@ def _enhance_many(work: list[_Job], settings: Settings, jobs: int | None, force:
         with about(source):
             try:
                 _admit(guard, [target], utterances)
-                with open_audio(source) as recording:
+                with unbundled(source) as path, open_audio(path) as recording:
                     enhance_recording(
                         recording, Results(target, utterances=utterances), settings, advance
                     )

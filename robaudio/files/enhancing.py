@@ -22,7 +22,9 @@ from robaudio.pipeline.controls import ControlState
 
 Watch = Callable[[Chunk, ControlState], None]
 # Opens a further result, which takes every chunk and appears when the given stack ends well.
-Watcher = Callable[[contextlib.ExitStack], contextlib.AbstractContextManager[Watch]]
+Watcher = Callable[
+    [Recording, Settings, contextlib.ExitStack], contextlib.AbstractContextManager[Watch]
+]
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def _enhance(
             )
 
         if watcher:
-            watch = stack.enter_context(watcher(together))
+            watch = stack.enter_context(watcher(recording, settings, together))
         if results.speech:
             write_speech = mono_writer(results.speech)
         if results.noise:

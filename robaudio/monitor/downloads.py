@@ -2,12 +2,12 @@
 
 import io
 import tempfile
-from pathlib import Path
 
 import soundfile
 
 from robaudio.core.constants import RATE
 from robaudio.core.utterances import Utterance
+from robaudio.files.bundles import bundle
 from robaudio.live.stream import Stream
 
 SAVED_SECONDS = 30.0
@@ -19,7 +19,7 @@ def utterance_file(utterance: Utterance) -> bytes:
 
 
 def last_seconds(stream: Stream) -> tuple[str, bytes]:
-    """The name and the content of what `save_last` writes."""
+    """The name and the content of a bundle of what `save_last` writes."""
     with tempfile.TemporaryDirectory(prefix="robaudio-") as folder:
-        path = Path(stream.save_last(SAVED_SECONDS, f"{folder}/"))
-        return path.name, path.read_bytes()
+        recording = stream.save_last(SAVED_SECONDS, folder)
+        return f"{recording.stem}.zip", bundle(recording)

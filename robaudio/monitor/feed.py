@@ -77,7 +77,8 @@ class Feed:
         view.status(0.0, readings.of_controls(runtime.controls.state))
         figures_due = -np.inf
         while True:
-            messages, chunks, now = [], list(iter(place.next_chunk, None)), runtime.time
+            chunks = [chunk.narrow_band for chunk in iter(place.next_chunk, None)]
+            messages, now = [], runtime.time
             for chunk in chunks:
                 messages += view.add(chunk)
                 self._keep(chunk.utterances)

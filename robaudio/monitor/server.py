@@ -139,4 +139,4 @@ class Server:
         except (ValueError, OSError) as error:
             return web.Response(status=409, text=str(error))
         disposition = {"Content-Disposition": f'attachment; filename="{name}"'}
-        return web.Response(body=content, content_type="audio/wav", headers=disposition)
+        return web.Response(body=content, content_type="application/zip", headers=disposition)

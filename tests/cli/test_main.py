@@ -45,6 +45,7 @@ def test_the_demo_gains_and_keeps_its_earlier_results(tmp_path, capsys):
     before, after = (soundfile.read(tmp_path / name)[0] for name in ("before.wav", "after.wav"))
     assert after[-8000:].std() < 0.3 * before[-8000:].std()  # only noise there
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+    assert '"text":"Talker 2 spoke' in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert main(["demo", "-o", str(tmp_path)]) == 1
 
 

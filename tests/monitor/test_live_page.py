@@ -83,10 +83,9 @@ def place_in_room(page, azimuth):
     return box["x"] + across * box["width"], box["y"] + down * box["height"]
 
 
-@pytest.mark.xfail(reason="the stream cannot `save_last` yet")
 def test_it_shows_and_plays_what_is_heard(stream, devices, conversation, page, tmp_path):
     page.add_init_script(SPY)
-    devices.play(conversation[: 9 * 16000])
+    player = devices.play(np.tile(conversation[: 9 * 16000], (10, 1)))
     next(stream.utterances())  # a page that opens after the event still shows it
     page.goto(stream.monitor_url)
     expect(page.locator("#state")).to_have_text("Live")
@@ -106,8 +105,11 @@ def test_it_shows_and_plays_what_is_heard(stream, devices, conversation, page, t
 
     with page.expect_download() as download:
         page.get_by_role("button", name="Save last 30 s").click()
+    player.kill()
     download.value.save_as(saved := tmp_path / download.value.suggested_filename)
-    assert main(["enhance", str(saved), "-o", str(tmp_path / "out.wav")]) == 0
+    results = "-o", tmp_path / "out.wav", "--report", tmp_path / "report.html"
+    assert main(["enhance", *map(str, (saved, *results))]) == 0
+    assert '"in_a_line":false' in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert np.abs(soundfile.read(tmp_path / "out.wav")[0]).max() > 0.02
 
 

@@ -1,4 +1,6 @@
 import base64
+import contextlib
+import dataclasses
 import io
 import re
 
@@ -7,6 +9,9 @@ import pytest
 import soundfile
 
 from robaudio.cli import main
+from robaudio.core.settings import Settings
+from robaudio.files.reading import open_audio
+from robaudio.frontend import FrontEnd
 from robaudio.monitor import report
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -91,3 +96,16 @@ def test_a_refusal_leaves_no_file(name, words, tmp_path, monkeypatch, capsys):
     assert main(["enhance", "in.wav", "-o", "out.wav", "--report", name]) == 1
     assert words in capsys.readouterr().err
     assert {path.name for path in tmp_path.iterdir()} == {"in.wav", "taken.html"}
+
+
+def test_an_input_of_unknown_length_is_reported_up_to_the_limit(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(report, "LONGEST", 1)
+    soundfile.write(tmp_path / "in.wav", np.zeros((10 * 16000, 2)), 16000)
+    with open_audio(tmp_path / "in.wav") as recording, contextlib.ExitStack() as together:
+        endless, front = dataclasses.replace(recording, frames=None), FrontEnd()
+        with report.report_writer(tmp_path / "r.html", endless, Settings(), together) as watch:
+            for block in endless.blocks:
+                watch(front.process(block), front.controls)
+    text = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert text.count('"type":"columns"') == text.count("The report ends here") == 1
+    assert caplog.text.count("the report ends here") == 1

@@ -114,3 +114,13 @@ def test_the_conversation_shows_two_talkers_and_the_robot(conversation):
     status = of_type("status", messages)[-1]
     assert status["channels"] == [1, 2, 3, 4] and status["health"] == ["ok"] * 4
     assert status["echo_removed"] > 3 and abs(status["echo_delay"]) < 0.03
+
+
+@pytest.mark.filterwarnings("error")
+def test_broken_samples_leave_the_view_readable():
+    sound = np.random.default_rng(0).normal(0, 0.01, (48000, 2)).astype(np.float32)
+    sound[20000:20300:3], sound[24000], sound[26000], sound[28000:40000] = np.nan, np.inf, 1e30, 0
+    columns = columns_of(messages_of([robaudio.FrontEnd().process(sound)]))
+    before = columns["spectra"][:, 0, 40:].mean(axis=1)
+    assert before[-10:].mean() == pytest.approx(before[10:20].mean(), abs=2)
+    assert before[130] == 0

@@ -133,7 +133,7 @@ class Live {
     link.click();
     setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
     this.#tell(
-      `Saved. To replay it: \`robaudio enhance ${download} -o out.wav --report out.html\``,
+      `Saved. To replay it: \`robaudio enhance ${download} --report report.html\``,
       "plain",
     );
   }
