@@ -55,7 +55,7 @@ def run(array: str, scene: Scene, **settings: object) -> Run:
 
 
 class Scenes:
-    """Two talkers 60 to 90° apart and 1 to 2 m away, at RT60 0.3 to 0.6 s, with noise 20 dB down."""
+    """Two talkers 60 to 90° apart and 1 to 2 m away, at RT60 0.3 to 0.6 s; noise 20 dB down."""
 
     def __init__(self, material: Material) -> None:
         self.material, self.rng = material, material.rng

@@ -11,6 +11,29 @@ from robaudio.simulation.demo import SHIPPED_SPEECH
 
 RATE = 16_000
 SUPPRESSORS = ["learned", "subtraction"]
+_RING = robaudio.Settings(array="respeaker-usb").microphones(6)
+ARRAYS = {  # the settings, and the microphones' places
+    "pair": ({}, simulation.pair()),
+    "ring": ({"array": "respeaker-usb"}, _RING.positions),
+}
+
+
+def heard_by(array, sound):
+    """The device's channels, from (samples, microphones)."""
+    return sound if array == "pair" else np.pad(sound, ((0, 0), (1, 1)))
+
+
+@functools.cache
+def voices():
+    """Three voices of unit power without pauses: the shipped one at three speeds."""
+    frames = soundfile.read(SHIPPED_SPEECH)[0][:160_000].reshape(-1, 160)
+    loud = np.convolve(frames.std(axis=1) > 0.2 * frames.std(), np.ones(6))[: len(frames)] > 0
+    words = frames[loud].ravel() / frames[loud].std()
+    speeds = (np.arange(0, len(words) - 1, speed) for speed in (1, 1.2, 0.85))
+    return [
+        np.roll(np.interp(at, np.arange(len(words)), words), 40_000 * n)
+        for n, at in enumerate(speeds)
+    ]
 
 
 @functools.cache

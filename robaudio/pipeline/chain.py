@@ -130,7 +130,7 @@ def new_chain(
     configure_stft(chain.stft, hop, remove_dc=not chain.output.passes_through)
     configure_echo(common.echo, hop, len(microphones.channels), settings, rule.start_odds)
     configure_calibration(chain.calibration, common.layout, microphones, settings)
-    configure_ica(common.ica, settings.solver, microphones.spacing)
+    configure_ica(common.ica, settings.solver, microphones.spacing, common.learned)
     if settings.output_rate != RATE:
         configure_full_band(chain.full_band, rate, hop)
     default_gain = "auto" if live else 0.0
@@ -192,7 +192,7 @@ def _follow_array(chain: Chain) -> None:
 def _hear_everyone(chain: Chain, tick: bool) -> None:
     common, slot, loudest = chain.common, chain.everyone, chain.tracker.loudest
     suppress(slot, common, loudest.azimuth, loudest.confidence)  # the last hop's direction
-    frame = slot.floor.power[:], slot.beam[:], slot.speech[:]
+    frame = slot.floor.power[:], slot.beams.pair.toward[:], slot.speech[:]
     in_speech = chain.output.activity.in_speech  # also the last hop's
     slot.probability = suppress_echo(common.echo, *frame, slot.probability, in_speech, tick)
     conclude(slot, common)

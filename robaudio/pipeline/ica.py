@@ -2,7 +2,7 @@
 
 Auxiliary-function ICA (Ono and Miyabe 2010) with the closed-form update for two sources: one
 warm-started iteration every quarter of a second. Output 0 is the speech, output 1 the noise. The
-suppressor's verdict on each bin is part of both sources' models.
+learned suppressor's verdict on each bin is part of both sources' models.
 
 The hop loop calls `remember` and `estimate_noise`; any thread may call `adapt_ica`.
 """
@@ -50,6 +50,7 @@ class Ica(Struct):
     solved: NoiseFilter
     # The adaptation's own.
     pull: float
+    trust: float  # in the suppressor's shares
     demix: Complexes = array(2, 2, BINS)  # output, microphone, bin
     forms: Floats = array(2, 4, BINS)  # an output's power is its form times the terms
     covariance: Floats = array(4, BINS)
@@ -59,7 +60,9 @@ class Ica(Struct):
     solver: Solver
 
 
-def configure_ica(ica: Ica, solver: str, spacing: float) -> None:
+def configure_ica(ica: Ica, solver: str, spacing: float, learned: bool) -> None:
+    """Only the `learned` suppressor knows more of the sources than ICA does itself."""
+    ica.trust = float(learned)
     configure_solver(ica.solver, solver)
     ica.pull = _PULL * ica.solver.uses_direction
     ica.demix[:] = np.array([[0.5, 0.5], [0.5, -0.5]])[..., None]  # a talker straight ahead
@@ -155,7 +158,7 @@ def _weigh_frames(ica: Ica, first_frame: int, powers: Floats) -> None:
             broadband = broadband / single(BINS) + 1e-4
             for k in range(BINS):
                 share = 1.0 - terms[4, k] if output else terms[4, k]
-                weight = 1.0 / ((own[k] + broadband) * (share + _MODEL_FLOOR))
+                weight = 1.0 / ((own[k] + broadband) * (ica.trust * share + _MODEL_FLOOR))
                 weighted[0, k] += weight * terms[0, k]
                 weighted[1, k] += weight * terms[1, k]
                 weighted[2, k] += weight * terms[2, k]

@@ -3,7 +3,7 @@
 import math
 
 from robaudio.compiled.arithmetic import TINY_POWER, clip, follow, log, power, scaled
-from robaudio.compiled.jit import kernel
+from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.memory import copy_struct, zero
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS, HOP
@@ -16,9 +16,14 @@ from robaudio.pipeline.ica import Ica
 from robaudio.pipeline.suppression.features import Conditions, Features, compute_features
 from robaudio.pipeline.suppression.floor import Floor, track_floor
 from robaudio.pipeline.suppression.network import Network, NetworkState, apply_filter, infer
-from robaudio.pipeline.suppression.subtraction import Subtraction, subtract, update_noise
+from robaudio.pipeline.suppression.subtraction import (
+    Subtraction,
+    hedge,
+    subtract,
+    subtract_again,
+    update_noise,
+)
 
-_LEARNT_SHARE = 0.6
 _PRESENCE_FADE = 0.1  # in a tick
 
 
@@ -45,7 +50,6 @@ class Slot(Struct):
     conditions: Conditions
     features: Features
     network: NetworkState
-    beam: Complexes = array(BINS)  # against which the suppressor's work is measured
     speech: Complexes = array(BINS + 1)
     speech_share: Floats = array(BINS)
     output: Complexes = array(BINS + 1)  # `speech`, with some of the beam mixed back
@@ -66,16 +70,14 @@ def suppress(slot: Slot, common: Common, azimuth: float, confidence: float) -> N
     """Fill `speech` and `probability`, listening toward an azimuth in the array's frame."""
     tick, layout, beams, conditions = common.phase == 0, common.layout, slot.beams, slot.conditions
     listen_toward(beams, layout, common.ica, common.spectra[:], azimuth, conditions.steered, tick)
-    share = 0.0 if common.learned else _LEARNT_SHARE
-    for k in range(BINS):
-        toward = beams.pair.toward[k]
-        slot.beam[k] = toward + scaled(beams.mvdr.beams[LEARNT, k] - toward, share)
     if tick:
-        track_floor(slot.floor, slot.beam[:])
+        track_floor(slot.floor, beams.pair.toward[:])
     if not common.learned:
         if tick:
             update_noise(slot.subtraction, slot.floor, beams.noise[:], layout.count > 1)
-        slot.probability = subtract(slot.subtraction, slot.beam[:], slot.speech[:])
+        slot.probability = subtract(
+            slot.subtraction, slot.floor, beams.pair.toward[:], slot.speech[:]
+        )
         return
     conditions.microphones, conditions.confidence = layout.count, confidence
     conditions.low_latency, conditions.echo_present = common.low_latency, common.echo.present
@@ -86,25 +88,42 @@ def suppress(slot: Slot, common: Common, azimuth: float, confidence: float) -> N
     apply_filter(common.network, beams, slot.speech[:])
 
 
+@inline
+def _learn(slot: Slot, common: Common) -> None:
+    speech, share = slot.speech[:], slot.speech_share[:]
+    for k in range(BINS):
+        passed = power(speech[k]) / (power(slot.beams.pair.toward[k]) + TINY_POWER)
+        share[k] = passed if passed < 1.0 else 1.0
+    if common.layout.count == 1:
+        return
+    if not common.learned:
+        hedge(slot.subtraction, speech, share, slot.probability)
+        speech, share = slot.subtraction.sure[:], slot.subtraction.unsure[:]
+    learn_from_output(
+        slot.beams, common.layout.count, common.spectra[:], speech, share, slot.probability
+    )
+
+
 @kernel
 def conclude(slot: Slot, common: Common) -> None:
     """Let the beams learn from `speech` and `probability`, and fill `output`."""
-    beams, count = slot.beams, common.layout.count
-    if common.phase == 0:
+    tick, gains = common.phase == 0, common.echo.residual.gains
+    if common.learned:
         for k in range(BINS):
-            share = power(slot.speech[k]) / (power(slot.beam[k]) + TINY_POWER)
-            slot.speech_share[k] = share if share < 1.0 else 1.0
-        if count > 1:
-            frame = common.spectra[:], slot.speech[:], slot.speech_share[:]
-            learn_from_output(beams, count, *frame, slot.probability)
+            slot.output[k] = slot.speech[k]
+    else:
+        subtract_again(slot.subtraction, slot.beams, common.layout.count, tick, slot.output[:])
+        for k in range(BINS):
+            slot.output[k] = scaled(slot.output[k], gains[k])
+    if tick:
+        _learn(slot, common)
         slot.presence = follow(slot.presence, 0.0, _PRESENCE_FADE)
     slot.presence = max(slot.presence, slot.probability)
     # Between one talker's words, what the beam holds may be another's.
     kept = common.beam_kept * (slot.presence if slot.conditions.steered else 1.0)
-    gains = common.echo.residual.gains
     for k in range(BINS):
-        removed = beams.mvdr.beams[LEARNT, k] - slot.speech[k]
-        slot.output[k] = slot.speech[k] + scaled(removed, kept * gains[k])
+        removed = slot.beams.mvdr.beams[LEARNT, k] - slot.output[k]
+        slot.output[k] += scaled(removed, kept * gains[k])
 
 
 @kernel

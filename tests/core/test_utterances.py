@@ -5,6 +5,7 @@ from scenes import RATE, talker
 from robaudio import FrontEnd, enhance
 from robaudio.core.settings import Settings
 from robaudio.core.utterances import Utterances
+from robaudio.simulation import si_sdr
 
 
 def utterances_of(audio, gap_at=np.inf, **settings):
@@ -25,8 +26,11 @@ def test_each_talker_comes_whole_with_times_and_bearing():
         assert 0.4 < utterance.start - offset < 1.15  # the words last from 1.2 to 10.9 s
         assert 10.9 < utterance.end - offset < 11.5
         span = slice(round(utterance.start * RATE), round(utterance.end * RATE))
-        assert np.array_equal(utterance.speech, output[span])
-        assert utterance.pcm16 == pytest.approx(32768 * output[span], abs=0.5)
+        assert si_sdr(output[span], utterance.speech) > 10
+        assert utterance.pcm16 == pytest.approx(32768 * utterance.speech, abs=0.5)
+    first = found[0]  # alone so far, so their audio is everyone's
+    assert np.array_equal(first.speech, output[round(first.start * RATE) : round(first.end * RATE)])
+    assert [each.talker for each in found] == [1, 2]
 
 
 def test_a_short_pause_setting_splits_the_sentences():

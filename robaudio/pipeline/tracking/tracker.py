@@ -40,7 +40,7 @@ from robaudio.pipeline.tracking.bearing import Bearing, add_vote, count_votes, r
 LONG_AGO = 1 << 30  # ticks
 _MEASURED_NOISE = 0.9  # its share beside diffuse sound, in what is whitened away
 _LEAST_WEIGHT = 0.03  # of a bin that votes
-_NOISE_MARGIN = 1.5  # over the noise's whitened power, under which a bin has no weight
+_NOISE_MARGIN = 0.7  # over the noise's whitened power, under which a bin has no weight
 _GATE = 30.0  # degrees from a track, past which a bin's own best direction does not move it
 _TRIED_SHARE = 0.1  # of the bins, that a source is given when it is put to the test
 _SHARE_MEMORY = 40.0  # summed weight
@@ -49,7 +49,7 @@ _ANYWHERE = 0.15  # the least share of sound from anywhere
 _SUPPORT_FADE = 0.75  # in a tick
 _SUPPORTED = 1.0
 _SUSPICION_FADE = 0.9
-_SUSPECTED = 4.0
+_SUSPECTED = 1.8
 _APART_IN_A_LINE, _APART = 20.0, 28.0  # degrees, under which two talkers are one
 _TRACK_HASTE = 0.4
 _FIRST_WEIGHT = 4.0  # of the votes that a new track is taken to have
