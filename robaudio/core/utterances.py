@@ -97,7 +97,7 @@ class Utterances:
         if not self._waiting:
             return []
         hops = self._waiting[0] if len(self._waiting) == 1 else _joined(self._waiting)
-        found, active = [], hops["talkers"]["in_speech"].any(axis=0).tolist()
+        found, active = [], np.ravel(hops["talkers"]["in_speech"].any(axis=0)).tolist()
         for lane in range(MOST_TALKERS):
             if active[lane] or lane in self._drafts:
                 found += self._follow(hops, lane)
@@ -155,7 +155,7 @@ class Utterances:
     def _quietest(self, draft: _Draft) -> int:
         first, draft.pieces = (
             int((1 - _CUT_SEARCH) * self._most_hops),
-            [np.concatenate(draft.pieces)],
+            [_whole(draft.pieces)],
         )
         return (
             first
@@ -165,16 +165,17 @@ class Utterances:
 
     def _take(self, draft: _Draft, count: int) -> Utterance:
         """The draft's first hops; it keeps the rest."""
-        samples, directions = (
-            each[0] if len(each) == 1 else np.concatenate(each)
-            for each in (draft.pieces, draft.directions)
-        )
+        samples, directions = _whole(draft.pieces), _whole(draft.directions)
         speech = samples[:count].flatten()[: self._samples - draft.first * self._hop]
         start, direction = self._origin + draft.first * self._hop / RATE, directions[:count].sum()
         draft.pieces, draft.directions = [samples[count:]], [directions[count:]]
         draft.first, draft.hops = draft.first + count, draft.hops - count
         azimuth = float(np.angle(direction, deg=True)) if direction else math.nan
         return Utterance(speech, start, start + len(speech) / RATE, azimuth, draft.talker)
+
+
+def _whole(pieces: list[NDArray[Any]]) -> NDArray[Any]:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def _joined(runs: list[NDArray[Any]]) -> NDArray[Any]:

@@ -49,6 +49,7 @@ class DirectionFinder(Struct):
     broadside: float
     step: float
     elevations: int  # a line cannot tell them from azimuth, and has one
+    as_heard: Floats = array(DIRECTIONS)  # see `degrees_apart`
     waves: Floats = array(END_GROUP * LANES, 2 * _VECTORS * MOST_MICROPHONES, PAIRED_LANES)
     wave_scales: Floats = array(END_GROUP * LANES, 2 * DIRECTIONS)  # 1 / aᴴV⁻¹a
     factors: Floats = array(END_GROUP, MOST_ENTRIES, PAIRED_LANES)  # of the noise V
@@ -85,6 +86,9 @@ def place(finder: DirectionFinder, places: Floats, in_a_line: bool, broadside: f
     finder.in_a_line, finder.broadside = in_a_line, broadside if in_a_line else 0.0
     finder.step = (180.0 if in_a_line else 360.0) / single(DIRECTIONS)
     finder.elevations = 1 if in_a_line else 2
+    for d in range(DIRECTIONS):
+        angle = _azimuth_at(finder, single(d)) - finder.broadside
+        finder.as_heard[d] = math.degrees(math.sin(math.radians(angle))) if in_a_line else angle
     for v in range(finder.elevations * _VECTORS):
         reach = 1.0 if in_a_line else _REACHES[v // _VECTORS]
         for m in range(count):
@@ -195,10 +199,10 @@ def point_of(finder: DirectionFinder, azimuth: float) -> int:
 
 
 @inline
-def steps_apart(finder: DirectionFinder, first: int, second: int) -> int:
-    """Of two points of the grid."""
-    steps = abs(first - second)
-    return steps if finder.in_a_line else min(steps, DIRECTIONS - steps)
+def points_apart(finder: DirectionFinder, first: int, second: int) -> float:
+    """`degrees_apart`, for two points of the grid."""
+    degrees = abs(finder.as_heard[first] - finder.as_heard[second])
+    return min(degrees, 360.0 - degrees)
 
 
 @kernel

@@ -26,6 +26,7 @@ _IN_PLAY = 625  # after a talker's last word, for which their slot is kept ready
 _REMEMBERED = 3750  # the same, for their track and id
 _RECENT = 8  # within which the tracker must have heard a talker, for their speech to start
 _SETTLING = 5  # in which a new slot still believes what it was copied from
+_OUTVOTED = 12  # for which only other tracks were heard
 _PROBATION, _LAPSE = 75, 25  # after which a suspect is nobody: in all, and since last heard
 _IGNORED_PROBATION = 12  # heard ones that confirm a suspect who gets no slot
 _UNCLAIMED = 15  # after which speech that no track has claimed is given to the likeliest
@@ -298,14 +299,17 @@ def detect_talkers(
     talkers: Talkers, tracker: Tracker, attention: Attention, rule: ActivityRule, anyones: float
 ) -> None:
     """Start and end each talker's speech; every hop."""
-    playing, claimed = 0, False
+    playing, claimed, quietest = 0, False, LONG_AGO
     for t in range(MOST_TALKERS):
-        playing += talkers.roles[t].in_play
+        if talkers.roles[t].in_play:
+            playing, quietest = playing + 1, min(quietest, tracker.tracks[t].quiet)
     for t in range(MOST_TALKERS):
         role, track = talkers.roles[t], tracker.tracks[t]
         if role.separated:
             settled = role.slot_age >= _SETTLING or (role.activity.in_speech and track.quiet == 0)
-            role.probability = talkers.slots[t].probability * single(settled)
+            # A slot may be fooled by another's voice; then only the other's track has support.
+            credible = settled and track.quiet < quietest + _OUTVOTED
+            role.probability = talkers.slots[t].probability * single(credible)
         else:
             role.probability = anyones * single(role.in_play and role.wanted and playing == 1)
         role.event = detect(role.activity, rule, role.probability, track.quiet < _RECENT)
@@ -330,7 +334,7 @@ def detect_talkers(
 
 @kernel
 def lead_in(talkers: Talkers, tracker: Tracker, t: int) -> int:
-    """Samples before this hop in which a talker's first word may lie, and nobody else's does."""
+    """Samples before this hop for a talker's first word: fewer if another has just spoken."""
     others_silence = LONG_AGO
     for other in range(MOST_TALKERS):
         role = talkers.roles[other]
@@ -338,7 +342,7 @@ def lead_in(talkers: Talkers, tracker: Tracker, t: int) -> int:
             silence = role.activity.silence if role.wanted else tracker.tracks[other].quiet * HOP
             others_silence = min(others_silence, silence)
     own = talkers.roles[t].slot_age * HOP if talkers.roles[t].separated else 0
-    return max(others_silence - RATE // 10, own + _UNCLAIMED * HOP)
+    return max(others_silence - RATE // 10, min(own, _LAPSE * HOP // 2) + _UNCLAIMED * HOP)
 
 
 @kernel

@@ -85,4 +85,6 @@ def test_steering_chooses_either_of_two_talkers(speech, mounting):
         assert si_sdr(target, output) > si_sdr(target, audio[: len(output), 0]) + 3
     front.steer(None)
     front.reset()
-    assert np.array_equal(front.process(audio).speech, FrontEnd().process(audio).speech)
+    assert np.array_equal(
+        front.process(audio).speech, FrontEnd(mounting=mounting).process(audio).speech
+    )

@@ -44,8 +44,9 @@ _LASTING = 4  # frames
     _NULL_WEIGHT_REAL,
     _NULL_WEIGHT_IMAG,
     _ECHO,
+    _NOISE_LEVEL,
     _MVDR,  # four rows for each beam: its power, its product with the pair's beam, and its SNR
-) = range(13)
+) = range(14)
 _SUMMED_SNR = _MVDR + 8
 
 
@@ -90,7 +91,7 @@ def _pool(features: Features, beams: Beams, floor: Floor, echo: Floats) -> None:
         bins[_ICA_NOISE, k] = power(beams.noise[k])
         bins[_ICA_SPEECH, k] = power(beam.toward[k] - beams.projected_noise[k])
         bins[_FLOOR, k], bins[_ECHO, k] = floor.power[k], echo[k]
-        bins[_SUMMED_SNR, k] = mvdr.snrs[ALL, k]
+        bins[_NOISE_LEVEL, k], bins[_SUMMED_SNR, k] = mvdr.level[k], mvdr.snrs[ALL, k]
     for b in range(2):
         rows = bins[_MVDR + 4 * b :]
         for k in range(BINS):
@@ -177,7 +178,7 @@ def _describe_pair(features: Features, paired: float, pedestal: float) -> None:
 
 
 @kernel
-def _describe_array(features: Features, microphones: int) -> None:
+def _describe_array(features: Features, microphones: int, pedestal: float) -> None:
     cells, values = features.cells, features.values[PAIR_FEATURES:]
     if microphones == 1:
         zero(values)
@@ -193,8 +194,9 @@ def _describe_array(features: Features, microphones: int) -> None:
     for c in range(CELLS):
         learnt = cells[_MVDR + 4 * LEARNT + 3, c]
         elsewhere = (cells[_SUMMED_SNR, c] - learnt) / single(microphones - 1)
-        values[8, c] = 0.5 * log(clip(learnt, 0.01, 1e4))
-        values[9, c] = 0.5 * log(clip(elsewhere, 0.01, 1e4))
+        real = cells[_NOISE_LEVEL, c] / (cells[_NOISE_LEVEL, c] + pedestal)
+        values[8, c] = 0.5 * log(clip(1.0 + real * (learnt - 1.0), 0.01, 1e4))
+        values[9, c] = 0.5 * log(clip(1.0 + real * (elsewhere - 1.0), 0.01, 1e4))
         values[10, c] = log(single(microphones)) - 0.4
 
 
@@ -208,7 +210,7 @@ def compute_features(
     if tick:
         _update_means(features, conditions.microphones > 1, pedestal)
     _describe_pair(features, paired, pedestal)
-    _describe_array(features, conditions.microphones)
+    _describe_array(features, conditions.microphones, pedestal)
     shared = (
         1.0 - paired,
         single(conditions.steered),

@@ -1,6 +1,6 @@
 """One direction, from votes that fade only as new ones arrive, so that it holds through pauses."""
 
-from robaudio.compiled.arithmetic import clip, single
+from robaudio.compiled.arithmetic import clip
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.dsp.directions import (
@@ -9,11 +9,12 @@ from robaudio.dsp.directions import (
     azimuth_of,
     highest,
     point_of,
-    steps_apart,
+    points_apart,
 )
 
 _MEMORY = 10.0  # summed weight after which old evidence has faded to 1/e
 _FADE = 0.03  # and its further loss in each frame of speech, however faint
+_PRIOR_WIDTH = 30.0  # degrees
 _SURE_FIT = 1.2  # mean log likelihood of the votes for a near talker in a dry room
 
 
@@ -58,5 +59,5 @@ def relocate(bearing: Bearing, finder: DirectionFinder, azimuth: float, weight: 
     bearing.azimuth, bearing.weight, bearing.added = azimuth, weight, 0.0
     point = point_of(finder, azimuth)
     for d in range(DIRECTIONS):
-        steps = single(steps_apart(finder, d, point))
-        bearing.evidence[d] = weight * max(0.8 - 0.02 * steps * steps, -1.0)
+        off = points_apart(finder, d, point) / _PRIOR_WIDTH
+        bearing.evidence[d] = weight * max(0.8 - off * off, -1.0)

@@ -29,7 +29,7 @@ from robaudio.dsp.directions import (
     observe,
     place,
     point_of,
-    steps_apart,
+    points_apart,
     wrap,
 )
 from robaudio.dsp.hermitian import entry, mean_diagonal
@@ -39,9 +39,10 @@ from robaudio.pipeline.tracking.bearing import Bearing, add_vote, count_votes, r
 
 LONG_AGO = 1 << 30  # ticks
 _MEASURED_NOISE = 0.9  # its share beside diffuse sound, in what is whitened away
-_LEAST_WEIGHT = 0.03  # of a bin that votes
+_LEAST_WEIGHT = 0.06  # of a bin that votes
 _NOISE_MARGIN = 0.7  # over the noise's whitened power, under which a bin has no weight
-_GATE = 30.0  # degrees from a track, past which a bin's own best direction does not move it
+# Degrees from a track, past which a bin's own best direction does not move it.
+_GATE_IN_A_LINE, _GATE = 40.0, 30.0
 _TRIED_SHARE = 0.1  # of the bins, that a source is given when it is put to the test
 _SHARE_MEMORY = 40.0  # summed weight
 _LEAST_SHARE = 0.03
@@ -74,6 +75,7 @@ class Tracker(Struct):
     facing: float  # degrees by which the array's frame is turned from the robot's
     placed_facing: float  # when the bearings' votes were last turned with it
     apart: float  # degrees
+    gate: float
     ticks: int
     loudest: Bearing  # of all the votes
     tracks: list[Track] = array(MOST_TALKERS)
@@ -132,6 +134,7 @@ def place_tracker(tracker: Tracker, layout: Layout, mvdr: Mvdr) -> None:
         tracker.loudest.azimuth = layout.talker
         if tracker.tracks[latest].moves:
             tracker.tracks[latest].azimuth = wrap(layout.talker + tracker.facing)
+    tracker.gate = _GATE_IN_A_LINE if layout.in_a_line else _GATE
     _relocate_all(tracker, 0.5)
 
 
@@ -189,7 +192,7 @@ def _vote(tracker: Tracker, weight: float, anywhere: float) -> None:
             odds = finder.likelihood[track.point] / without
             track.support += weight * log(1.0 + _TRIED_SHARE * (odds - 1.0))
             track.claimed += weight * track.explained / fit
-            off = finder.step * single(steps_apart(finder, best, track.point)) / _GATE
+            off = points_apart(finder, best, track.point) / tracker.gate
             if off < 1.0:
                 add_vote(track.bearing, finder, (1.0 - off * off) * weight * track.explained / fit)
     add_vote(tracker.loudest, finder, weight)
@@ -287,5 +290,5 @@ def suspect(tracker: Tracker) -> float:
 def clear(tracker: Tracker, track: Track) -> None:
     """A suspect was nobody, so it was probably a reflection: ask more of the next one there."""
     for d in range(DIRECTIONS):
-        if steps_apart(tracker.finder, d, track.point) <= 4:
+        if points_apart(tracker.finder, d, track.point) < 0.5 * tracker.apart:
             tracker.cleared[d] += 1.0
