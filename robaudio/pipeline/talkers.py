@@ -18,14 +18,22 @@ from robaudio.pipeline.activity import Activity, ActivityRule, begin, detect
 from robaudio.pipeline.echo.stage import suppress_echo_again
 from robaudio.pipeline.slot import Common, Slot, conclude, open_slot, suppress
 from robaudio.pipeline.tracking.attention import UNIT, UNSTEERED, Attention
-from robaudio.pipeline.tracking.tracker import LONG_AGO, Tracker, clear, gap, start_track, suspect
+from robaudio.pipeline.tracking.tracker import (
+    LONG_AGO,
+    Tracker,
+    clear,
+    gap,
+    join_loudest,
+    start_track,
+    suspect,
+)
 
 NOBODY = -1
 # In ticks of 16 ms:
 _IN_PLAY = 625  # after a talker's last word, for which their slot is kept ready
 _REMEMBERED = 3750  # the same, for their track and id
 _RECENT = 8  # within which the tracker must have heard a talker, for their speech to start
-_SETTLING = 5  # in which a new slot still believes what it was copied from
+_SETTLING = 3  # in which a new slot still believes what it was copied from
 _OUTVOTED = 12  # for which only other tracks were heard
 _PROBATION, _LAPSE = 75, 25  # after which a suspect is nobody: in all, and since last heard
 _IGNORED_PROBATION = 12  # heard ones that confirm a suspect who gets no slot
@@ -55,6 +63,7 @@ class Role(Struct):
 class Talkers(Struct):
     most: int  # with a slot at once, besides a suspect
     separates: bool  # else there is one track, which follows the loudest voice
+    only: int  # its index
     last_id: int
     steered: int  # the index of the track that stands in the steered direction, or NOBODY
     direction: float
@@ -111,7 +120,7 @@ def _retire(talkers: Talkers, tracker: Tracker) -> None:
         role.age, role.idle, role.slot_age = role.age + 1, role.idle + 1, role.slot_age + 1
         role.heard += track.quiet == 0
         if not talkers.separates:
-            role.leaving = t > 0
+            role.leaving = t != talkers.only
         elif t == talkers.steered:
             continue
         elif role.id == 0:
@@ -157,15 +166,22 @@ def _find_steered(talkers: Talkers, tracker: Tracker) -> None:
 
 
 @kernel
+def _latest(talkers: Talkers, tracker: Tracker) -> int:
+    """The track of whoever spoke last, or else a new one."""
+    latest, least = NOBODY, 2 * LONG_AGO
+    for t in range(MOST_TALKERS):
+        if tracker.tracks[t].exists and talkers.roles[t].idle < least:
+            latest, least = t, talkers.roles[t].idle
+    return _admit(talkers, tracker, 0.0, True) if latest == NOBODY else latest
+
+
+@kernel
 def _look_around(talkers: Talkers, tracker: Tracker, steers: bool) -> None:
     """Bring the set of tracks up to date."""
     if not talkers.separates:
-        if not tracker.tracks[0].exists:
-            _admit(talkers, tracker, 0.0, True)
-        track = tracker.tracks[0]
-        track.azimuth, track.quiet = wrap(tracker.loudest.azimuth + tracker.facing), 0
-        track.bearing.confidence = tracker.loudest.confidence
-        talkers.steered = 0 if steers else NOBODY
+        talkers.only = _latest(talkers, tracker)
+        join_loudest(tracker, tracker.tracks[talkers.only])
+        talkers.steered = talkers.only if steers else NOBODY
     elif steers:
         _find_steered(talkers, tracker)
     else:
@@ -223,7 +239,7 @@ def cast_roles(
     """Decide who is tracked, who is wanted and who gets a slot; every 16 ms."""
     layout, steered = common.layout, load_acquire(attention, "steered")
     steers = layout.oriented and steered != UNSTEERED
-    talkers.separates = common.learned and layout.oriented
+    talkers.separates = common.learned and layout.oriented and not tracker.unsure
     talkers.selective = steers or (layout.oriented and load_acquire(attention, "ignoring") > 0)
     talkers.direction = wrap(UNIT * single(steered)) if steers else 0.0
     talkers.width = UNIT * single(load_acquire(attention, "width")) if steers else 360.0

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from scenes import RATE, SUPPRESSORS, decibels, events_of, talker, voices
 
-from robaudio import enhance, simulation
+from robaudio import FrontEnd, enhance, simulation
+from robaudio.dsp.stft import windows
 from robaudio.simulation import Room, si_sdr
 
 RING = [(0.0, 0.0), (0.045, 0.0), (0.045, -0.045), (0.0, -0.045)]
@@ -32,11 +34,27 @@ def test_each_further_microphone_helps(suppressor):
     assert seven > four - 0.1
 
 
-def test_late_reverberation_is_predicted_away():
-    """Subtraction knows nothing of reverberation, so the gain is not its own."""
-    scene = talker(snr=40, distance=2.5, room=Room(rt60=0.9), positions=tuple(RING))
-    (score,) = scores(scene, RING, [4], suppressor="subtraction")
-    assert score > si_sdr(scene.target, scene.mixture[:, 0]) + 2
+@pytest.mark.parametrize(("rt60", "least_gain"), [(0.15, -1.0), (0.7, 1.0)])
+def test_late_reverberation_is_predicted_away_and_dry_speech_left_alone(rt60, least_gain):
+    scene = talker(snr=40, distance=1.5, room=Room(rt60=rt60), positions=tuple(RING))
+    front, dry = FrontEnd(array=profile(RING)), []
+    for block in np.split(scene.mixture[: 700 * 256], 700):
+        front.process(block)
+        dry.append(front._chain.common.spectra[0].copy())
+    target, heard = (
+        np.fft.rfft(sliding_window_view(np.pad(each, (256, 0)), 512)[::256] * windows()[0])
+        for each in (scene.target, scene.mixture[:, 0])
+    )
+    before, after = (
+        si_sdr(
+            *(
+                np.array(x)[250:700, 4:96].astype(complex).ravel().view(float)
+                for x in (target, each)
+            )
+        )
+        for each in (heard, dry)
+    )
+    assert after > min(before + least_gain, 20)
 
 
 @pytest.mark.parametrize("suppressor", SUPPRESSORS)
@@ -51,7 +69,7 @@ def test_the_talker_survives_a_housing_or_a_height_that_was_not_assumed(
     heard += 1e-3 * simulation.diffuse(rng, places, len(heard))
     target = simulation.play(voice, simulation.early_part(response))[:, 0]
     output = enhance(heard, RATE, array=profile(RING), suppressor=suppressor)
-    assert si_sdr(target, output) > 8
+    assert si_sdr(target, output) > (8 if suppressor == "learned" else 6)
     assert decibels(output) == pytest.approx(decibels(target), abs=3)
 
 

@@ -54,7 +54,7 @@ def test_two_at_once_each_get_their_own_voice_and_both_stay_in_the_speech(array,
     )
     for target, azimuth in zip(targets, (LEFT, RIGHT), strict=True):
         target, talker = target[: chunk.length], nearest(chunk, azimuth)
-        assert si_sdr(target, talker.speech) > 7
+        assert si_sdr(target, talker.speech) > si_sdr(target, chunk.speech) + 5
         assert len(talker.pcm16) == len(chunk.speech) == len(talker.speech_probability) * chunk.hop
         assert (
             stoi(target, chunk.speech, RATE) > stoi(target, audio[: chunk.length, 1], RATE) - 0.01

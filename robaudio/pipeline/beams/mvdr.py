@@ -30,6 +30,7 @@ from robaudio.pipeline.calibration.layout import Layout
 _NOISE_RATE, _TALKER_RATE = 0.012, 0.03  # in a frame
 _DIFFUSE_PRIOR, _LOADING = 0.02, 0.002  # of V's mean diagonal
 _AIMED_PRIOR = 0.05  # the same: until a talker is heard, the learnt beam is the aimed one
+_DOUBTED_EVIDENCE = 4.0  # frames of noise that V counts for, when it is in doubt
 _MOST_SURGE = 30.0  # a frame counts for at most this many times V, or a bang would stay for long
 _STALE, _STALE_RATE = 10.0, 0.15  # times the recent peak; and the loss in a frame beyond that
 _PEAK_DECAY = 0.9
@@ -143,5 +144,6 @@ def doubt_beams(mvdr: Mvdr, kept: float) -> None:
             )
     for k in range(BINS):
         mvdr.evidence[k] = min(
-            mvdr.evidence[k], max(kept * min(mvdr.evidence[k], 1.0 / _NOISE_RATE), single(10))
+            mvdr.evidence[k],
+            max(kept * min(mvdr.evidence[k], 1.0 / _NOISE_RATE), _DOUBTED_EVIDENCE),
         )

@@ -18,7 +18,7 @@ from robaudio.pipeline.beams.mvdr import AIMED, ALL, LEARNT
 from robaudio.pipeline.beams.stage import Beams
 from robaudio.pipeline.suppression.floor import Floor, track_floor
 
-_OVER_SUBTRACTION, _FINAL_OVER_SUBTRACTION = 1.4, 2.6
+_OVER_SUBTRACTION, _BOLDER = 1.4, 0.6  # the second pass adds that for a pair, and again for more
 _AIMED_SHARE, _LEARNT_SHARE = 0.2, 0.5  # of the second pass's beam; the rest is the pair's
 _SPATIAL_RATE = 0.5
 _MOST_SPATIAL = 30.0  # times the noise that the floor suggests
@@ -85,6 +85,7 @@ def subtract_again(
 ) -> None:
     """The second pass: write `speech`, from the beams of `count` microphones."""
     mvdr, snrs = beams.mvdr.beams, beams.mvdr.snrs
+    over = _OVER_SUBTRACTION + _BOLDER * single(min(count - 1, 2))
     for k in range(BINS):
         beam = scaled(beams.pair.toward[k], 1.0 - _AIMED_SHARE - _LEARNT_SHARE)
         state.beam[k] = (
@@ -101,7 +102,7 @@ def subtract_again(
         noise = state.beam_floor.power[k] * state.surge[k] + TINY_POWER
         if count > 2:
             noise *= math.sqrt(min(state.spatial[k] / noise, _MOST_SPATIAL))
-        gain = _gain(state.earlier_power[1], k, state.beam[k], _FINAL_OVER_SUBTRACTION * noise)
+        gain = _gain(state.earlier_power[1], k, state.beam[k], over * noise)
         state.final_gains[k], speech[k] = gain, scaled(state.beam[k], gain)
 
 

@@ -54,6 +54,7 @@ _SUSPECTED = 1.8
 _APART_IN_A_LINE, _APART = 20.0, 28.0  # degrees, under which two talkers are one
 _TRACK_HASTE = 0.4
 _FIRST_WEIGHT = 4.0  # of the votes that a new track is taken to have
+_UNSURE = 30
 _CLEARED_FADE = 0.99
 
 
@@ -77,6 +78,7 @@ class Tracker(Struct):
     apart: float  # degrees
     gate: float
     ticks: int
+    unsure: int  # ticks of speech to come, in which only `loudest` knows the revised geometry
     loudest: Bearing  # of all the votes
     tracks: list[Track] = array(MOST_TALKERS)
     suspicion: Floats = array(DIRECTIONS)
@@ -125,15 +127,7 @@ def place_tracker(tracker: Tracker, layout: Layout, mvdr: Mvdr) -> None:
         _whiten_against(finder, layout, mvdr, group)
     tracker.apart = _APART_IN_A_LINE if layout.in_a_line else _APART
     if not math.isnan(layout.talker):
-        latest = 0
-        for t in range(MOST_TALKERS):
-            track, other = tracker.tracks[t], tracker.tracks[latest]
-            latest = (
-                t if track.exists and (not other.exists or track.quiet < other.quiet) else latest
-            )
-        tracker.loudest.azimuth = layout.talker
-        if tracker.tracks[latest].moves:
-            tracker.tracks[latest].azimuth = wrap(layout.talker + tracker.facing)
+        tracker.loudest.azimuth, tracker.unsure = layout.talker, _UNSURE
     tracker.gate = _GATE_IN_A_LINE if layout.in_a_line else _GATE
     _relocate_all(tracker, 0.5)
 
@@ -155,6 +149,14 @@ def start_track(tracker: Tracker, track: Track, azimuth: float) -> None:
     track.exists, track.moves, track.azimuth = True, True, wrap(azimuth)
     track.share, track.quiet = _LEAST_SHARE, LONG_AGO
     _relocate_track(tracker, track, _FIRST_WEIGHT)
+
+
+@kernel
+def join_loudest(tracker: Tracker, track: Track) -> None:
+    """For a track that has no evidence of its own."""
+    track.azimuth, track.quiet = wrap(tracker.loudest.azimuth + tracker.facing), 0
+    _relocate_track(tracker, track, _FIRST_WEIGHT)
+    track.bearing.confidence = tracker.loudest.confidence
 
 
 @kernel
@@ -238,6 +240,7 @@ def follow_talkers(
     """Take in one frame (microphones, bins) and each bin's `share` of speech; every 16 ms."""
     finder, claimed = tracker.finder, 0.0
     tracker.ticks += 1
+    tracker.unsure = max(tracker.unsure - (probability > 0.5), 0)
     _whiten_against(finder, layout, mvdr, FIRST_GROUP + tracker.ticks % (END_GROUP - FIRST_GROUP))
     _weigh_bins(tracker, spectra[0], share, mvdr.snrs[ALL], probability)
     for t in range(MOST_TALKERS):
