@@ -27,7 +27,7 @@ class Place:
             runtime.engine, runtime.journal, runtime.settings, runtime.routing.duration, backlog
         )
         self._chunks, self._utterances = collections.deque[Chunk](), collections.deque[Utterance]()
-        self.finished = self.raised = False
+        self.chunks_taken, self.finished, self.raised = 0, False, False
         self.edition: int | None = None  # of the bookmark that it stems from
         self.bookmarked = False  # and has not moved since
 
@@ -46,6 +46,7 @@ class Place:
             if ended and runtime.silent_until:
                 self._chunks.append(self._reader.finish(runtime.silent_until))
             self.finished = ended
+        self.chunks_taken += bool(self._chunks)
         return self._chunks.popleft() if self._chunks else None
 
     def next_utterance(self) -> Utterance | None:
@@ -82,11 +83,13 @@ class Bookmarks:
     def moved(self, place: Place) -> None:
         self._own[_owner()], place.bookmarked = place, False
 
-    def leave(self, place: Place) -> None:
+    def leave(self, place: Place, creator: object) -> None:
         with self.lock:
             if place.edition == self._edition:
                 place.edition = self._edition = self._edition + 1
                 self._shared, place.bookmarked = copy.copy(place), True
+            elif isinstance(creator, asyncio.Task):  # `wait_for` may have read in another
+                self._own[creator] = place
 
 
 class Loop(Generic[Item]):
@@ -100,15 +103,18 @@ class Loop(Generic[Item]):
     ) -> None:
         self._place, self._take, self._bookmarks, self._moved = place, take, bookmarks, False
         self._lock = bookmarks.lock if bookmarks else threading.RLock()
+        self._creator = weakref.ref(_owner())
 
     def _poll(self, end: type[Exception]) -> Item | None:
         place, runtime = self._place, self._place.runtime
         with self._lock:
+            before = place.chunks_taken
             item = self._take(place)
-            if self._bookmarks and (item is not None or place.finished):
+            moved = item is not None or place.chunks_taken > before
+            if self._bookmarks and (moved or place.finished):
                 self._bookmarks.moved(place)
             # A loop that ran to the end leaves the whole stream to one that starts late.
-            self._moved = item is not None or (self._moved and not place.finished)
+            self._moved = item is not None or ((moved or self._moved) and not place.finished)
         if item is None and place.finished:
             if runtime.errors and not place.raised and not runtime.closed_with_error:
                 place.raised = runtime.error_raised = True
@@ -151,7 +157,7 @@ class Loop(Generic[Item]):
         """Let the stream's next loop go on from here. Dropping the loop does the same."""
         if self._moved and self._bookmarks:
             self._moved = False
-            self._bookmarks.leave(self._place)
+            self._bookmarks.leave(self._place, self._creator())
 
     async def aclose(self) -> None:
         self.close()

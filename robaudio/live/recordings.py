@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+import math
 import os
 import sys
 import time
@@ -17,6 +18,8 @@ from robaudio.files.outputs import STANDARD_STREAM, is_stream, writing_to
 from robaudio.files.wav import WavFile
 from robaudio.files.writing import event_lines
 from robaudio.live.companions import OWNER_ONLY, Companions
+from robaudio.live.realtime.device_buffer import SharedBuffer
+from robaudio.live.realtime.ring import Cursor
 
 FILE_LENGTH = 3600  # s of each file in a folder, so that old ones can be deleted
 
@@ -118,6 +121,21 @@ def write_raw(
                     stack.callback(companions.close)
                 if companions:
                     companions.catch_up()
+
+
+def latest_runs(device_buffer: SharedBuffer, seconds: float) -> list[tuple[int, Floats]]:
+    """What an input's last `seconds` hold, gaps counted."""
+    length = math.ceil(seconds * device_buffer.rate)
+    cursor = Cursor(
+        device_buffer.state.ring, device_buffer.blocks, length / device_buffer.block + 1
+    )
+    runs = [(start, each.reshape(-1, device_buffer.n_channels)) for start, each in cursor.take()]
+    first = runs[-1][0] + len(runs[-1][1]) - length
+    return [
+        (max(start, first), audio[max(first - start, 0) :])
+        for start, audio in runs
+        if start + len(audio) > first
+    ]
 
 
 def name_in(folder: Path, unix_time: float) -> Path:

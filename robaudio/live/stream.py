@@ -11,8 +11,9 @@ import numbers
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from pathlib import Path
+from typing import Any
 
 from robaudio.compiled.atomics import load_shared
 from robaudio.compiled.structs import Floats
@@ -119,13 +120,8 @@ class Stream(Steerable):
             raise ValueError(f"`seconds` must be a positive number, not {seconds!r}")
         if not (load_shared(runtime.engine, "input") and device_buffer.state.moved):
             raise ValueError("there is nothing to save, since no audio has come yet")
-        length = math.ceil(min(float(seconds), self.keep_last) * self.rate)
-        taken = Cursor(
-            device_buffer.state.ring, device_buffer.blocks, length / device_buffer.block + 1
-        ).take()
-        runs = [(start, blocks.reshape(-1, device_buffer.n_channels)) for start, blocks in taken]
-        first = max(runs[-1][0] + len(runs[-1][1]) - length, runs[0][0])
-        runs = [(max(start, first), audio[max(first - start, 0) :]) for start, audio in runs]
+        runs = recordings.latest_runs(device_buffer, min(float(seconds), self.keep_last))
+        first = runs[0][0]
         with self._saving:
             if path.suffix.lower() != ".wav" or path.is_dir():
                 path = recordings.name_in(path, self.start_time + first / self.rate)
@@ -147,9 +143,8 @@ class Stream(Steerable):
         with contextlib.closing(iter(self)) as loop:
             return loop.read(timeout)
 
-    async def __anext__(self) -> Chunk:
-        with contextlib.closing(iter(self)) as loop:
-            return await anext(loop)
+    def __anext__(self) -> Coroutine[Any, Any, Chunk]:
+        return iter(self).__anext__()  # begun in the caller's task, whichever awaits it
 
     def utterances(self) -> Loop[Utterance]:
         """Whole utterances, ready for a recogniser, in place of the chunks that finish them."""

@@ -254,12 +254,12 @@ def test_a_slow_consumer_gets_every_utterance_whole(audio, speech):
 def test_threads_and_tasks_each_get_everything(audio, speech):
     scene = simulation.scene(np.random.default_rng(0), np.pad(speech, (RATE, 0)), snr=25)
 
-    async def impatient(loop):
+    async def impatient(source):
         found = []
         with contextlib.suppress(StopAsyncIteration):
             while True:
                 with contextlib.suppress(asyncio.TimeoutError):
-                    found.append(await asyncio.wait_for(anext(loop), 0.005))
+                    found.append(await asyncio.wait_for(anext(source()), 0.005))
         return found
 
     async def patient(loop):
@@ -268,7 +268,8 @@ def test_threads_and_tasks_each_get_everything(audio, speech):
     async def main():
         async with robaudio.listen("microphone", duration=3.5, pause=2) as stream:
             audio.play(scene.mixture)
-            chunks = patient(stream), impatient(aiter(stream)), asyncio.to_thread(list, stream)
+            kept = aiter(stream)
+            chunks = patient(stream), impatient(lambda: kept), asyncio.to_thread(list, stream)
             utterances = patient(stream.utterances()), asyncio.to_thread(list, stream.utterances())
             return await asyncio.gather(*chunks, *utterances), stream.statistics()
 
@@ -281,6 +282,23 @@ def test_threads_and_tasks_each_get_everything(audio, speech):
         assert np.array_equal(own.speech, first.speech)
     assert np.array_equal(first.speech, second.speech)
     assert [(each.id, each.speaking) for each in now.talkers] == [(first.talker, True)]
+
+
+def test_tasks_that_begin_a_loop_for_each_read_lose_nothing(audio):
+    async def reader(stream, timeout):
+        found = []
+        with contextlib.suppress(StopAsyncIteration):
+            while True:
+                with contextlib.suppress(asyncio.TimeoutError):
+                    found.append(await asyncio.wait_for(anext(stream), timeout))
+        return [chunk.time for chunk in found], [len(chunk.speech) for chunk in found]
+
+    async def main():
+        async with robaudio.listen("microphone", duration=1, **PLAIN) as stream:
+            return await asyncio.gather(reader(stream, 0.005), reader(stream, 5))
+
+    for times, lengths in asyncio.run(main()):
+        assert np.cumsum([0, *lengths]) / RATE == pytest.approx([*times, 1])
 
 
 def test_one_loop_after_another_carries_on(audio):
