@@ -46,7 +46,8 @@ class MicrophoneReport(Struct):
     survey: SurveyNews
 
 
-def _listed(channels: Sequence[int]) -> str:
+def listed(channels: Sequence[int]) -> str:
+    """Such as "channels 1, 2 and 4"."""
     *others, last = sorted(channels)
     return f"channels {', '.join(map(str, others))} and {last}" if others else f"channel {last}"
 
@@ -55,39 +56,45 @@ def _with_health(report: MicrophoneReport, *healths: int) -> list[int]:
     return [int(report.channels[m]) for m in range(report.count) if report.health[m] in healths]
 
 
-def _faults(report: MicrophoneReport) -> list[str]:
+def used_channels(report: MicrophoneReport) -> list[int]:
+    return sorted(_with_health(report, WORKING, INVERTED))
+
+
+def microphone_faults(report: MicrophoneReport) -> list[str]:
+    """Why each of the other channels is not used."""
     found = [(health, _with_health(report, health)) for health in (DEAD, COPY, PROCESSED)]
-    return [
-        f"{_listed(channels)}: {HEALTH_NAMES[health]}"
+    faults = [
+        f"{listed(channels)}: {HEALTH_NAMES[health]}"
         if len(channels) > 1
-        else f"{_listed(channels)} is {HEALTH_NAMES[health]}"
+        else f"{listed(channels)} is {HEALTH_NAMES[health]}"
         for health, channels in found
         if channels
     ]
+    if report.input_channels > report.count:
+        faults.append(f"only the first {report.count} of {report.input_channels} are examined")
+    return faults
 
 
 def describe_microphones(report: MicrophoneReport) -> tuple[str, str]:
     """A `device` event's state (ok, fewer_microphones or one_microphone) and its message."""
-    used, faults = _with_health(report, WORKING, INVERTED), _faults(report)
+    used, faults = used_channels(report), microphone_faults(report)
     state = "one_microphone" if len(used) < 2 else "fewer_microphones" if faults else "ok"
     if report.count == 1:
         return state, f"the input has one channel: {_ONE}"
     if report.input_channels:
-        if report.input_channels > report.count:
-            faults.append(f"only the first {report.count} channels are examined")
         why = f" ({'; '.join(faults)})" if faults else ""
         remedy = "for those, name the `array` or run robaudio calibrate"
-        message = f"no profile: using {_listed(used)}{why}, without bearings; {remedy}"
+        message = f"no profile: using {listed(used)}{why}, without bearings; {remedy}"
         return "ok" if len(used) > 1 else state, message
     if not faults:
         return state, f"{'both' if report.count == 2 else 'all'} microphones work again"
     if report.count > 2:
-        onward = f"carrying on with {_listed(used)}" if len(used) > 1 else _ONE
+        onward = f"carrying on with {listed(used)}" if len(used) > 1 else _ONE
         return state, f"{'; '.join(faults)}: {onward}"
     if _with_health(report, COPY):
         return state, f"both channels carry the same signal: {_ONE}"
     which = "first" if report.health[0] == DEAD else "second"
-    channel = _listed(_with_health(report, DEAD))
+    channel = listed(_with_health(report, DEAD))
     return state, f"the {which} microphone is dead or only noise: {_ONE} ({channel} is out)"
 
 
@@ -97,30 +104,27 @@ def _calibration(state: str, message: str, **facts: Any) -> dict[str, Any]:
 
 def microphone_events(report: MicrophoneReport) -> Iterator[dict[str, Any]]:
     """Those of a hop whose report has news. Each has a `message` that is fit to be logged."""
-    pair, spacing, heard, skew = (
-        report.survey[name].tolist() for name in SurveyNews.__annotations__
-    )
+    survey = report.survey
+    pair, skew = survey.channels.tolist(), float(survey.skew)
+    spacing, heard = float(survey.spacing), float(survey.heard_spacing)
     if report.news & NEW_HEALTH:
         state, message = describe_microphones(report)
-        used, unused = (
-            sorted(_with_health(report, *healths))
-            for healths in ((WORKING, INVERTED), (DEAD, COPY, PROCESSED))
-        )
+        used, unused = used_channels(report), sorted(_with_health(report, DEAD, COPY, PROCESSED))
         yield {"type": "device", "state": state, "message": message, "used": used, "unused": unused}
     if report.news & NEW_POLARITY:
         inverted = sorted(_with_health(report, INVERTED))
         message = "no channel is inverted any more"
         if inverted and report.count == 2:
-            message = f"one of {_listed(report.pair.tolist())} has inverted polarity: corrected"
+            message = f"one of {listed(report.pair.tolist())} has inverted polarity: corrected"
         elif inverted:
-            message = f"inverted polarity on {_listed(inverted)}: corrected"
+            message = f"inverted polarity on {listed(inverted)}: corrected"
         yield _calibration("polarity", message, channels=inverted)
     if report.news & NEW_SPACING:
-        message = f"measured a spacing of {1000 * heard:.0f} mm between {_listed(pair)}"
+        message = f"measured a spacing of {1000 * heard:.0f} mm between {listed(pair)}"
         yield _calibration("spacing", message, channels=pair, spacing=round(heard, 4))
     if report.news & WRONG_SPACING:
         message = (
-            f"the spacing of {_listed(pair)} is set to {1000 * spacing:.3g} mm but sounds like "
+            f"the spacing of {listed(pair)} is set to {1000 * spacing:.3g} mm but sounds like "
             f"{1000 * heard:.0f} mm: check the `spacing` or the `array`"
         )
         yield _calibration("wrong_spacing", message, channels=pair, spacing=round(heard, 4))
@@ -131,7 +135,7 @@ def microphone_events(report: MicrophoneReport) -> Iterator[dict[str, Any]]:
         )
         yield _calibration("wrong_profile", message)
     if report.news & NEW_SKEW:
-        message = f"{_listed(pair)} have no skew any more"
+        message = f"{listed(pair)} have no skew any more"
         if skew:
             early, late = pair[::-1] if skew > 0 else pair
             message = f"skew: channel {early} is {1e6 * abs(skew):.0f} µs ahead of channel {late}"

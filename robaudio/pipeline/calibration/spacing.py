@@ -29,7 +29,8 @@ from robaudio.pipeline.calibration.coherence import (
 )
 
 CANDIDATES = 40
-DELAY_STEP = 1 / (6 * RATE)  # s
+_SAMPLE = 6  # steps of delay
+DELAY_STEP = 1 / (_SAMPLE * RATE)  # s
 _LEAST_WEIGHT = 5.0  # of a fit that is to be believed
 _RATIO = 1.1  # from one candidate to the next
 _SPACINGS = (DEFAULT_SPACING * _RATIO ** np.arange(-11, CANDIDATES - 11)).astype(np.float32)
@@ -234,7 +235,7 @@ def _skew_gain(fit: Fit, reluctance: float) -> float:
 def _find_skew(fit: Fit, hiss: int) -> None:
     """Whole samples first, as a fault in a driver gives."""
     least = unskewed = _try(fit, hiss, 0, _SKEW_RELUCTANCE)
-    for skew in range(-_LONGEST_SKEW, _LONGEST_SKEW + 1, 6):
+    for skew in range(-_LONGEST_SKEW, _LONGEST_SKEW + 1, _SAMPLE):
         error = _try(fit, hiss, skew, _SKEW_RELUCTANCE)
         if error < least:
             fit.skew, least = skew, error
@@ -301,9 +302,10 @@ def hints_at_skew(fit: Fit, spacing: float) -> bool:
 
 @kernel
 def shows_skew(fit: Fit, spacing: float) -> bool:
-    """A room's sound can lean to one side much as a skew makes it seem to, most at wide pairs."""
+    """A room's sound can lean to one side like a small skew, or a large one at a wide pair."""
     if fit.likely_gain < 0.8:
         return False
-    if best_spacing(fit.skewed)[0] > 0.07:
+    if best_spacing(fit.skewed)[0] > 0.07 or abs(fit.skew) < _SAMPLE:
         return fit.sure_gain > 1.2
-    return fit.sure_gain > (0.08 if hints_at_skew(fit, spacing) else 0.35)
+    needed = 0.2 if fit.likely_gain > 2.0 else 0.35
+    return fit.sure_gain > (0.08 if hints_at_skew(fit, spacing) else needed)
