@@ -1,12 +1,16 @@
 """What is wrong with a few seconds of raw microphone audio, and what to do about it."""
 
+import dataclasses
 import time
+from collections.abc import Iterable
 
 import numpy as np
 
 from robaudio.core.geometry import Microphones
+from robaudio.core.microphone_report import describe_microphones, used_channels
 from robaudio.core.settings import Settings
 from robaudio.diagnosis.findings import Finding
+from robaudio.diagnosis.mounting import judge_mounting, mean_bearing
 from robaudio.diagnosis.signals import examine_signals
 from robaudio.frontend import FrontEnd
 
@@ -15,22 +19,53 @@ _MOST_LOAD = 0.5  # of one core; live audio needs room to catch up after a stall
 
 
 def diagnose(
-    audio: np.ndarray, rate: int, settings: Settings, talker_is_left: bool = False
+    audio: np.ndarray,
+    rate: int,
+    settings: Settings,
+    talker_is_left: bool = False,
+    ahead: np.ndarray | None = None,
+    rest: Iterable[np.ndarray] = (),
 ) -> list[Finding]:
-    """Examine (samples, channels) float32, in which somebody should talk."""
+    """Examine (samples, channels) float32, in which somebody should talk.
+
+    `ahead` is a second recording, of a talker straight ahead. `rest` are the blocks that follow
+    `audio`: they are not examined, but what `enhance` would refuse raises its ValueError.
+    """
     if len(audio) < SHORTEST * rate:
         raise ValueError(f"that is under {SHORTEST:g} s of audio: give a few seconds of speech")
     microphones = settings.microphones(audio.shape[1])
-    findings = examine_signals(audio, rate, microphones)
-
     front = FrontEnd(rate, **settings.keywords() | {"direction": None})
     front.process(audio[:1])  # loads the kernels
     start = time.perf_counter()
-    azimuths = front.process(audio[1:]).azimuth
-    findings.append(judge_load((time.perf_counter() - start) * rate / len(audio)))
-    if talker_is_left:
-        findings.append(judge_mounting(azimuths[np.isfinite(azimuths)], microphones, settings))
+    chunk = front.process(audio[1:])
+    load = (time.perf_counter() - start) * rate / len(audio)
+    for block in rest:
+        front.process(block)
+
+    findings = []
+    if not microphones.placed:
+        report = chunk.hops["microphones"][-1]
+        findings.append(Finding("channels", "note", describe_microphones(report)[1]))
+        microphones = _narrowed(microphones, used_channels(report))
+    findings += examine_signals(audio, rate, microphones, 90.0 if talker_is_left else None)
+    findings.append(judge_load(load))
+    if talker_is_left and not microphones.placed:
+        remedy = "Give --array, or run robaudio calibrate."
+        findings.append(Finding("mounting", "problem", f"no bearings without a profile. {remedy}"))
+    elif talker_is_left:
+        front.reset()
+        second = None if ahead is None else mean_bearing(front.process(ahead).azimuth)
+        findings.append(judge_mounting(mean_bearing(chunk.azimuth), second, microphones, settings))
     return findings
+
+
+def _narrowed(microphones: Microphones, channels: list[int]) -> Microphones:
+    """With fewer than two left, all are examined, to say why."""
+    return (
+        dataclasses.replace(microphones, channels=tuple(channels))
+        if len(channels) > 1
+        else microphones
+    )
 
 
 def judge_load(load: float) -> Finding:
@@ -40,32 +75,3 @@ def judge_load(load: float) -> Finding:
         return Finding("cpu", "ok", took)
     remedy = "Stop other programs, drop --low-latency, or use --suppressor subtraction."
     return Finding("cpu", "problem", f"too little CPU: {took}. {remedy}")
-
-
-def judge_mounting(azimuths: np.ndarray, microphones: Microphones, settings: Settings) -> Finding:
-    """`azimuths` are bearings, in the robot's frame, of a talker who stood at its left."""
-    if not len(azimuths):
-        return Finding("mounting", "problem", "no bearing was heard. Talk longer, and louder.")
-    heard = np.angle(np.exp(1j * np.radians(azimuths[len(azimuths) // 2 :])).mean(), deg=True)
-    told = f"a voice from the left (90°) is heard at {heard:.0f}°"
-    if not microphones.in_a_line:
-        error = (90 - heard + 180) % 360 - 180
-        if abs(error) < 30:
-            return Finding("mounting", "ok", told)
-        right = (settings.mounting + error + 180) % 360 - 180
-        remedy = f"Try --mounting {right:.0f}, and see that the array is not upside down."
-        return Finding("mounting", "problem", f"{told}. {remedy}")
-
-    # A line measures only the sine of the angle from its broadside.
-    measured, expected = np.sin(np.radians(np.array([heard, 90.0]) - settings.mounting))
-    if abs(measured - expected) < 0.45:
-        if abs(expected) > 0.4:
-            return Finding("mounting", "ok", told)
-        doubt = "the pair faces sideways, so this cannot show swapped channels"
-        return Finding("mounting", "note", f"{told}, which fits; but {doubt}")
-    if abs(measured + expected) < 0.45:
-        first, second = microphones.channels[:2]
-        remedy = f"Left and right are swapped: use --channels {second},{first}."
-    else:
-        remedy = "Set --mounting to where the pair faces, in degrees to the robot's left."
-    return Finding("mounting", "problem", f"{told}. {remedy}")

@@ -1,66 +1,76 @@
-"""The distance between two microphones, from how alike they hear a room.
+"""The chain's measurement of a pair's spacing and skew, over a whole recording."""
 
-The coherence of a talker plus diffuse sound is Γ(f) = a·exp(j·kd·sin θ) + (1 − a)·sin(kd)/(kd),
-with k = 2πf/c. Each candidate d is scored by its best fit over a and θ.
-"""
-
-import numpy as np
-from scipy.ndimage import uniform_filter1d
-
+from robaudio.compiled.jit import kernel
+from robaudio.compiled.structs import Complexes
+from robaudio.core.constants import PHASES
+from robaudio.core.geometry import Microphones
 from robaudio.diagnosis.findings import Finding
-from robaudio.dsp.acoustics import SOUND_SPEED, diffuse_coherence
+from robaudio.pipeline.calibration.coherence import Coherence, add_frame
+from robaudio.pipeline.calibration.spacing import (
+    DELAY_STEP,
+    Fit,
+    best_spacing,
+    contradicts,
+    fit_pair,
+    objection,
+    shows_skew,
+)
 
-_CANDIDATES = np.geomspace(0.005, 0.4, 48)  # m
-_TOLERANCE = 1.3  # an array's body makes its spacing look this much larger or smaller
-_CLEAR_MISFIT = 0.14  # root-mean-square coherence that the set spacing leaves unexplained
+_TELLING = 0.25  # an objection that is worth a note
 
 
-def judge_spacing(
-    powers: np.ndarray, cross: np.ndarray, frequencies: np.ndarray, spacing: float
-) -> Finding:
-    """`powers` is (2, frames, bands) and `cross` (frames, bands), at the bands' `frequencies`."""
-    level = uniform_filter1d(powers.sum(axis=0), 5, axis=1)
-    floor = np.percentile(level, 10, axis=0)
-    # Fading sound is mostly reverberation, and well above the microphones' own hiss.
-    fading = (level > 8 * floor) & (level < np.roll(level, 2, axis=0))
-    near = np.abs(np.log(_CANDIDATES / spacing)) < np.log(_TOLERANCE)
-    for cells in (fading, level < 3 * floor):
-        weights, counts = cells / level, cells.sum(axis=0)
-        scale = np.sqrt((weights * powers).sum(axis=1).prod(axis=0)) + 1e-30
-        coherence, trust = (weights * cross).sum(axis=0) / scale, counts / (counts + 20)
-        if trust.mean() < 0.15:
-            continue
-        misfits = _misfits(coherence, trust, frequencies)
-        best = np.argmax(misfits <= 1.05 * misfits.min())  # the smallest that fits
-        estimate = _CANDIDATES[best]
-        # Steady hiss looks like wide spacing, but cannot turn the coherence negative.
-        dips = uniform_filter1d(coherence.real, 9).min() < -0.12
-        if cells is not fading and estimate > spacing and not dips and not near[best]:
-            continue
-        wider = misfits[2 * spacing < _CANDIDATES].min(initial=1.0)
-        if near[best] and wider**2 - misfits[best] ** 2 > _CLEAR_MISFIT**2 / 2:
-            return Finding("spacing", "ok", f"the sound fits a spacing of {1000 * spacing:g} mm")
-        if misfits[near].min() ** 2 - misfits[best] ** 2 > _CLEAR_MISFIT**2:
-            return Finding(
-                "spacing",
-                "problem",
-                f"the spacing is set to {1000 * spacing:g} mm but sounds like about "
-                f"{1000 * estimate:.0f} mm. Measure it, and give --spacing in metres, or --array.",
-            )
-    unsure = "this sound does not reveal the spacing; try talking from one side, along the pair"
+@kernel
+def _fit_frames(
+    fit: Fit, coherence: Coherence, first: Complexes, second: Complexes, spacing: float
+) -> bool:
+    for frame in range(0, len(first), PHASES):
+        add_frame(coherence, first[frame], second[frame])
+    fit_pair(fit, coherence)
+    return shows_skew(fit, spacing)
+
+
+class Baseline:
+    """What two microphones' spectra (frames, bins) say of them, if `spacing` is expected.
+
+    Attributes:
+        skew: seconds by which the second is early; 0 unless that is clear.
+    """
+
+    def __init__(self, first: Complexes, second: Complexes, spacing: float) -> None:
+        fit = Fit()
+        is_skewed = _fit_frames(fit, Coherence(), first, second, spacing)
+        self.skew = float(fit.skew * DELAY_STEP) if is_skewed else 0.0
+        self.misfits = fit.skewed if is_skewed else fit.misfits
+
+    def objection(self, spacing: float) -> float:
+        """About 0.3 is a clear one. A tenth of the spacing is allowed for."""
+        return float(objection(self.misfits, 0.9 * spacing, 1.1 * spacing))
+
+
+def judge_skew(baseline: Baseline, channels: tuple[int, int]) -> Finding:
+    early, late = channels[:: -1 if baseline.skew > 0 else 1]
+    return Finding(
+        "skew",
+        "problem",
+        f"skew: channel {early} is {1e6 * abs(baseline.skew):.0f} µs ahead of channel {late}. "
+        "robaudio corrects that after a few seconds, but check the driver's I²S or TDM format.",
+    )
+
+
+def judge_spacing(baseline: Baseline, microphones: Microphones) -> Finding:
+    spacing, (heard, _) = microphones.spacing, best_spacing(baseline.misfits)
+    sounds = f"sounds like about {1000 * heard:.0f} mm"
+    if (
+        microphones.is_assumed
+        and objection(baseline.misfits, spacing / 1.3, spacing * 1.3) > _TELLING
+    ):
+        remedy = "robaudio measures it as it runs; give --spacing to have it from the first word"
+        return Finding("spacing", "note", f"the pair's spacing {sounds}. {remedy}.")
+    if contradicts(baseline.misfits, spacing):
+        remedy = "Measure it, and give --spacing in metres, or --array."
+        wrong = f"the spacing is set to {1000 * spacing:.3g} mm but {sounds}. {remedy}"
+        return Finding("spacing", "problem", wrong)
+    if objection(baseline.misfits, 2.5 * spacing, 1.0) > _TELLING:
+        return Finding("spacing", "ok", f"the sound fits a spacing of {1000 * spacing:.3g} mm")
+    unsure = "this sound does not reveal the spacing; try talking from further away"
     return Finding("spacing", "note", unsure)
-
-
-def _misfits(coherence: np.ndarray, trust: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """The weighted root-mean-square error that each candidate spacing leaves."""
-    phases = _CANDIDATES[:, None, None] * 2 * np.pi * frequencies / SOUND_SPEED
-    direct = np.exp(1j * phases * np.linspace(-1, 1, 41)[:, None])  # (spacings, angles, bands)
-    diffuse = diffuse_coherence(frequencies, _CANDIDATES[:, None, None])
-    weights = trust / trust.sum()
-    errors = []
-    for share in np.linspace(0, 1, 11):
-        model = share * direct + (1 - share) * diffuse
-        overlap, power = (model.conj() * coherence).real @ weights, np.abs(model) ** 2 @ weights
-        shrink = np.clip(overlap / power, 0.85, 1)  # a little hiss lowers all of it
-        errors.append(np.abs(coherence) ** 2 @ weights - 2 * shrink * overlap + shrink**2 * power)
-    return np.sqrt(np.maximum(np.min(errors, axis=(0, 2)), 0))

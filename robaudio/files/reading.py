@@ -64,14 +64,19 @@ class _ForwardFile(soundfile.SoundFile):
 def read_audio(path: str | Path, longest: float = np.inf) -> tuple[np.ndarray, int]:
     """A file as (samples, channels) float32, and its rate. Reading ends past `longest` seconds."""
     with open_audio(Path(path)) as recording:
-        layout, count = recording.layout, 0
-        blocks = [np.empty((0, layout.n_channels), np.float32)]
-        for block in recording.blocks:
-            blocks.append(block)
-            count += len(block)
-            if count > longest * layout.rate:
-                break
-    return np.concatenate(blocks), layout.rate
+        return read_start(recording, longest), recording.layout.rate
+
+
+def read_start(recording: Recording, longest: float) -> np.ndarray:
+    """Its blocks up to the one that passes `longest` seconds; the rest can still be read."""
+    layout, count = recording.layout, 0
+    blocks = [np.empty((0, layout.n_channels), np.float32)]
+    for block in recording.blocks:
+        blocks.append(block)
+        count += len(block)
+        if count > longest * layout.rate:
+            break
+    return np.concatenate(blocks)
 
 
 @contextlib.contextmanager

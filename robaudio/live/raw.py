@@ -32,6 +32,7 @@ def capture_raw(
     seconds: float,
     settings: Settings,
     on_start: Callable[[], object] | None = None,
+    input_channels: int | None = None,
 ) -> RawCapture:
     """Listen for `seconds`. A missing, frozen or busy device raises OSError, with the remedy."""
     if not 0 < seconds <= _LONGEST:
@@ -39,7 +40,7 @@ def capture_raw(
     supervisor, found = Supervisor("input", device, wait=0, buffer=DEFAULT_BUFFER), []
 
     def prepare(device: Device, device_buffer: SharedBuffer) -> None:
-        chosen, rate, n_channels = input_format(device, settings)
+        chosen, rate, n_channels = input_format(device, settings, None, input_channels)
         found.append((device.model, chosen))
         device_buffer.configure(True, rate, n_channels, block_time())
 

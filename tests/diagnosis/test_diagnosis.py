@@ -6,9 +6,12 @@ from virtual_audio import virtual_audio, wait_until
 
 from robaudio import simulation
 from robaudio.cli import main
+from robaudio.core.geometry import load_profile
 from robaudio.core.settings import Settings
 from robaudio.diagnosis import diagnose, judge_load
 from robaudio.diagnosis.signals import examine_signals
+
+RESPEAKER = {"array": "respeaker-usb"}
 
 
 def record(speech, positions=None, azimuth=40.0, snr=25.0):
@@ -106,6 +109,88 @@ def test_a_circle_is_told_its_mounting(speech):
     audio[:, microphones.channels] = record(speech, microphones.positions, azimuth=-150.0)
     advice = problems(diagnose(audio, 16000, settings, True))["mounting"]
     assert float(advice.split("--mounting ")[1].split(",")[0]) == pytest.approx(-120, abs=10)
+
+
+@pytest.fixture(scope="module")
+def ring(speech):
+    """A ReSpeaker's six channels, with a talker at the robot's left and one ahead."""
+    microphones, recordings = (
+        Settings(**RESPEAKER).microphones(6),
+        np.zeros((2, 80000, 6), np.float32),
+    )
+    for audio, azimuth in zip(recordings, (90.0, 0.0), strict=True):
+        audio[:, microphones.channels] = record(speech, microphones.positions, azimuth)
+    return recordings
+
+
+@pytest.mark.parametrize(
+    ("damage", "topic", "words"),
+    [
+        (lambda x: 0 * x, "dead", "channel {} is dead"),
+        (hiss, "dead", "channel {} is dead"),
+        (lambda x: -x, "polarity", "polarity on channel {}."),
+        (lambda x: x / 2, "gain", "channel {} is 6."),
+        (lambda x: np.roll(x, 640), "processed", "channel {} is the odd one out"),
+    ],
+)
+@pytest.mark.parametrize("channel", [1, 4])
+def test_every_microphone_of_an_array_is_examined(ring, channel, damage, topic, words):
+    audio = ring[0].copy()
+    audio[:, channel] = damage(audio[:, channel])
+    found = examine(audio, **RESPEAKER)
+    assert list(found) == [topic]
+    assert words.format(channel) in found[topic]
+
+
+@pytest.mark.parametrize(
+    ("order", "named"), [([0, 1, 2, 4, 3, 5], "3 and 4"), ([0, 2, 1, 3, 4, 5], "1 and 2")]
+)
+def test_swapped_channels_are_named(ring, order, named):
+    assert examine(ring[0], **RESPEAKER) == {}
+    assert named in examine(ring[0][:, order], **RESPEAKER)["order"]
+    found = problems(diagnose(ring[0][:, order], 16000, Settings(**RESPEAKER), True))
+    assert found["order"].startswith(f"channels {named} are swapped.")
+
+
+@pytest.mark.parametrize("order", [[0, 2, 1, 4, 3, 5], [0, 4, 3, 2, 1, 5], [0, 3, 2, 1, 4, 5]])
+def test_a_mirrored_profile_is_named(ring, order):
+    settings, (left, ahead) = Settings(**RESPEAKER), ring[:, :, order]
+    assert problems(diagnose(ring[0], 16000, settings, True, ring[1])).keys() <= {"cpu"}
+    assert (
+        ": the profile is mirrored"
+        in problems(diagnose(left, 16000, settings, True, ahead))["mounting"]
+    )
+    alone = diagnose(left, 16000, settings, True)[-1]
+    assert "mirrored" in alone.message
+
+
+def test_a_profiles_own_mounting_counts(speech):
+    array = {"positions": load_profile("pico-pair").positions, "mounting": 180}
+    found = diagnose(record(speech, azimuth=-90.0), 16000, Settings(array=array), True)
+    assert found[-1].verdict == "ok"
+
+
+def test_without_a_profile_it_says_which_channels_serve(ring):
+    channels, *others = diagnose(ring[0], 16000, Settings())
+    assert "using channels 1, 2, 3 and 4" in channels.message
+    assert problems(others).keys() <= {"cpu"}
+
+
+def test_a_skew_is_named(speech):
+    audio = record(speech, snr=10.0)
+    audio[:, 1] = np.roll(audio[:, 1], 2)
+    assert "channel 0 is 125 µs ahead" in examine(audio)["skew"]
+
+
+@pytest.mark.parametrize("spoilt", [slice(None), slice(-16000, None)])
+def test_the_command_never_passes_what_enhance_refuses(tmp_path, healthy, capsys, spoilt):
+    path, audio = str(tmp_path / "take.wav"), np.tile(healthy, (6, 1))
+    audio[spoilt] *= 32768
+    soundfile.write(path, audio, 16000, "FLOAT")
+    assert main(["enhance", path, "-o", str(tmp_path / "out.wav")]) == 1
+    refusal = capsys.readouterr().err.splitlines()[-1]
+    assert main(["doctor", path, "--duration", "2"]) == 1
+    assert capsys.readouterr().err.splitlines()[-1].split(": ")[-1] == refusal.split(": ")[-1]
 
 
 def test_the_command_reports_on_a_file(tmp_path, healthy, capsys):
