@@ -17,7 +17,17 @@ import robaudio
 from robaudio.cli.terminal import Notices, describe, log, say, use_flags
 from robaudio.files.outputs import discard
 
-COMMANDS = ("demo", "enhance", "live", "separate", "devices", "doctor", "latency", "train")
+COMMANDS = (
+    "demo",
+    "enhance",
+    "live",
+    "separate",
+    "devices",
+    "doctor",
+    "calibrate",
+    "latency",
+    "train",
+)
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
