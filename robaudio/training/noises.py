@@ -24,7 +24,7 @@ class Noises:
             return unit(self._own_noise() + noise * decibels(rng, -45, -8))
         kind = rng.uniform(0, 0.42 if nearby else 1)
         if kind < 0.31:  # an appliance or a loudspeaker
-            if kind < 0.06:
+            if kind < 0.08:
                 sound = sources.music(rng, self._corpus.speech, length)
             else:
                 (sound,) = sources.recorded_noise(rng, self._corpus.noise, length)
@@ -90,7 +90,7 @@ class Noises:
             sound = sources.steady_noise(rng, length)
             sound *= np.exp(rng.choice([0, 0.3]) * sources.wander(rng, length, rng.uniform(0.2, 3)))
             return self._stage.far([looped(rng, sound, length) for _ in range(3)])
-        if kind < 0.46:
+        if kind < 0.47:
             return self._stage.far([sources.music(rng, self._corpus.speech, length)])
         return self._stage.far(sources.recorded_noise(rng, self._corpus.noise, length, 3))
 

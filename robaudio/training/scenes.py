@@ -67,6 +67,9 @@ class _Director:
             mixture += echo
         if rng.random() < 0.05:
             mixture, talkers = self._narrow_band(mixture, talkers)
+        if rng.random() < 0.02:  # the gain is too high
+            limit = rng.uniform(0.3, 0.7) * abs(mixture).max()
+            mixture.clip(-limit, limit, out=mixture)
         if setup.skew:
             mixture[:, 1] = np.roll(mixture[:, 1], setup.skew)
         n_microphones = len(setup.positions)
@@ -106,8 +109,12 @@ class _Director:
         return log_uniform(rng, 0.3, 2.2) if near or rng.random() < 0.58 else rng.uniform(1.3, 4.7)
 
     def _talker(self, spans: Spans, places: list[Place], level: float = 1.0) -> Talker:
-        spoken = speaking.speak(self._rng, self._corpus.speech, spans, self._length)
-        return self._stage.talker(spoken, places, level)
+        lead = 0
+        if spans and spans[0][0] == 0 and self._rng.random() < 0.6:  # already in mid-sentence
+            lead = WARM_UP
+        spoken = speaking.speak(self._rng, self._corpus.speech, spans, lead + self._length)
+        talker = self._stage.talker(spoken, places, level)
+        return replace(talker, heard=talker.heard[lead:], early=talker.early[lead:])
 
     def _several(self) -> list[Talker]:
         rng, seconds, style = self._rng, self._seconds, self._rng.random()
