@@ -21,7 +21,8 @@ from robaudio.training.learner import Learner
 from robaudio.training.model import Model
 from robaudio.training.simulators import Simulators
 
-_NEW_RATE, _FURTHER_RATE, _TUNING_RATE = 3e-3, 2e-3, 3e-4
+_NEW_RATE, _TUNING_RATE = 3e-3, 3e-4
+_FURTHER_RATES = {"cpu": 5e-4, "cuda": 2e-3}  # a CPU's batches are small, and its steps few
 _WARM_UP_STEPS = 100
 _LONGEST_STEP = 20.0  # seconds; a suspended machine does not use up the training time
 _VALIDATION_INTERVAL = 300.0  # seconds
@@ -107,6 +108,7 @@ class Trainer:
 
     def _rate(self) -> float:
         plan, progress = self.plan, self.progress
-        peak = _TUNING_RATE if plan.robot else _FURTHER_RATE if plan.start_from else _NEW_RATE
+        peak = _FURTHER_RATES[self.device.type] if plan.start_from else _NEW_RATE
+        peak = _TUNING_RATE if plan.robot else peak
         left = 1 - progress.seconds / (60 * plan.minutes)
         return peak * min((progress.steps + 1) / _WARM_UP_STEPS, 1.25 * left, 1)
