@@ -12,7 +12,7 @@ from robaudio.core.settings import DEFAULT_SPACING, Settings
 from robaudio.simulation import Positions, pair
 from robaudio.training.sources import Rng, decibels, log_uniform
 
-_LOW_LATENCY = 0.1  # its share of the runs
+_LOW_LATENCY = 0.16  # its share of the runs
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ class Trainer:
                     yield None
                     continue
                 validated_at = progress.seconds
-                scores = simulators.validate(int(np.clip(10 * plan.minutes, 2, 128)))
+                scores = simulators.validate(int(np.clip(4 * plan.minutes, 2, 128)))
                 self.save(scores["total"])
                 yield scores
         checkpoint_path(self.output).unlink(missing_ok=True)
