@@ -66,8 +66,8 @@ def follow(average: float, value: float, rate: float) -> float:
 
 
 @inline
-def single(n: int) -> float:
-    """An integer as float32, which keeps the expression around it in single precision."""
+def single(n: float) -> float:
+    """A number as float32, which keeps the expression around it in single precision."""
     return np.float32(n)  # type: ignore[return-value]
 
 

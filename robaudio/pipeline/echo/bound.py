@@ -15,11 +15,11 @@ _BANDS, _BAND_BINS = 16, 16
 _DISTORTION_QUANTILE = 0.05  # share of a loud frame's bins that may pass the distortion's estimate
 _UNTRIED_DISTORTION = 0.01  # assumed when the reference is louder than it has been
 _LEAK_QUANTILE = 0.15  # the same, of the bins in which the echo is strong
-_LEAST_LEAK, _MOST_LEAK = 0.005, 0.1
+_LEAST_LEAK, _MOST_LEAK = 0.003, 0.1
+_HEADROOM = 4.0  # over those two quantiles
 
 
 class Bound(Struct):
-    tune: Floats = array(8)
     peak: float  # of the reference, when it last rose
     loudness: float  # of the echo, fading fast
     loudest: float
@@ -36,20 +36,20 @@ class Bound(Struct):
 def configure_bound(bound: Bound) -> None:
     bound.deemphasis[:], bound.tilt[:] = EMPHASIS_GAINS**-2, EMPHASIS_GAINS / BINS
     bound.leak[:] = _MOST_LEAK
-    bound.tune[:3] = 0.5, 4.0, 4.0
 
 
 @kernel
 def estimate_bound(bound: Bound, path: Path, lead: int, echo: Floats, tick: bool) -> None:
     """`echo` is the power of the canceller's estimate."""
-    loudness, T = 0.0, bound.tune
+    loudness = 0.0
     for k in range(BINS):
         loudness += bound.tilt[k] * echo[k]
     loudness = max(loudness, 0.5 * bound.loudness, TINY_POWER)
     for band in range(_BANDS):
-        leak, distortion = T[1] * bound.leak[band], T[2] * bound.distortion[band] * loudness
+        leak = _HEADROOM * bound.leak[band]
+        distortion = _HEADROOM * bound.distortion[band] * loudness
         for k in range(band * _BAND_BINS, (band + 1) * _BAND_BINS):
-            doubt = T[0] * (2.0 * path.doubt[k] + 4.0 * bound.doubt[k]) + bound.late[k]
+            doubt = path.doubt[k] + 2.0 * bound.doubt[k] + bound.late[k]
             leaked = leak * (echo[k] + 0.3 * bound.earlier_echo[k])
             bound.power[k] = doubt * bound.deemphasis[k] + leaked + distortion
     if not tick:

@@ -3,8 +3,6 @@
 Nothing is subtracted, or learned, until the reference has been found in the microphone.
 """
 
-import numpy as np
-
 from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Floats, Struct, array
 from robaudio.core.constants import FRAME
@@ -88,7 +86,7 @@ def _play(canceller: Canceller, filled: int, hop: int, age: int) -> None:
 def _subtract(canceller: Canceller, incoming: Floats, estimate: Floats) -> None:
     path, transform = canceller.path, canceller.transform
     filled, hop = canceller.filled, canceller.hop
-    _play(canceller, filled, hop, np.int64(0))
+    _play(canceller, filled, hop, 0 * hop)  # a literal would compile it twice
     if filled == 0:
         sum_tails(path)
     predict(path)

@@ -15,22 +15,21 @@ from robaudio.pipeline.echo.supervisor import is_lost
 _SPEECH_BINS = 6, 128  # 190 Hz to 4 kHz
 _ABOVE_NOISE = 6.0  # times the floor
 _ENOUGH_BINS = 9.0
-# Under an echo, a voice is likelier by these log odds: when the echo may explain it, and when not.
-_EXPLAINED, _UNEXPLAINED = 0.0, 1.5
+_MASKED = 1.0  # log odds by which speech is likelier where the echo may mask it
 _BARGE_IN_RANGE = 6.0  # log odds
 _SUREST = 1.06  # over the threshold. A start then takes 60 ms: time to notice a moved loudspeaker
-_SETTLING = 90.0  # ticks
-_PAUSE = 125.0  # ticks between a robot's phrases
+_SETTLING = 60.0  # ticks
+_PAUSE, _GAP = 125.0, 20.0  # ticks between a robot's phrases, and between its words
 _NOBODY = 0.1  # a probability of speech
 _LEAST_GAIN, _SHUT = 0.01, 0.003  # in a bin, and of the gate
 
 
 class Residual(Struct):
-    tune: Floats = array(16)
     rate: float  # ticks in a hop
     margin: float  # over the bound, from which a bin counts as unexplained
     start_odds: float
     eagerness: float  # log odds that `barge_in` adds
+    masked_odds: float
     learned: bool
     active: bool
     settled: float  # ticks since the canceller last had to learn its path anew
@@ -53,7 +52,7 @@ def configure_residual(residual: Residual, hop: int, settings: Settings, start_o
     residual.eagerness = _BARGE_IN_RANGE * (settings.barge_in - 0.5)
     residual.rate, residual.gains[:] = hop / HOP, 1
     configure_bound(residual.bound)
-    residual.tune[:8] = 0.0, 1.5, 1.06, 2.0, 60, 0.05, 3.0, 0.0
+    residual.masked_odds = _MASKED
 
 
 @kernel
@@ -80,22 +79,21 @@ def _log_odds(probability: float) -> float:
 def _discount(residual: Residual, probability: float) -> float:
     """The probability of speech that is not the robot's own."""
     # It may have taken the uncancelled echo for a talker, and must first let go of that.
-    lets_go, T = residual.learned and probability < _NOBODY, residual.tune
-    residual.trusts = residual.settled > T[4] and (residual.trusts or lets_go)
-    if residual.drowns:
+    lets_go = residual.learned and probability < _NOBODY
+    residual.trusts = residual.settled > _SETTLING and (residual.trusts or lets_go)
+    if residual.talking > _PAUSE - _GAP:
         odds = _log_odds(probability) + residual.eagerness
-        odds += T[0] + (T[1] - T[0]) * residual.openness
-        probability = 1.0 / (1.0 + math.exp(-min(odds, residual.start_odds + T[2])))
+        odds += residual.masked_odds * (1.0 - residual.openness)
+        odds = min(odds, residual.start_odds + _SUREST) if residual.drowns else odds
+        probability = 1.0 / (1.0 + math.exp(-odds))
     return probability if residual.trusts else min(probability, residual.openness)
 
 
 @kernel
-def _set_gate(residual: Residual, probability: float, lost: bool) -> None:
+def _set_gate(residual: Residual, probability: float, lost: bool, pauses: bool) -> None:
     """Under the echo it opens for what may start speech; in the robot's pauses, for any sound."""
-    opening = math.exp(
-        residual.tune[3] * (_log_odds(probability) - residual.start_odds - residual.tune[7])
-    )
-    if not residual.drowns:
+    opening = math.exp(2.0 * (_log_odds(probability) - residual.start_odds))
+    if pauses:
         sound = max(residual.unexplained_bins / _ENOUGH_BINS - 0.5, 2.5 * probability - 0.25, 0.0)
         opening = sound * sound
     closing = residual.gate * (1.0 - 0.2 * residual.rate)
@@ -105,9 +103,7 @@ def _set_gate(residual: Residual, probability: float, lost: bool) -> None:
 @kernel
 def _turn_down(residual: Residual, speech: Complexes, alone: float) -> None:
     """By `gains`, less what the suppressor has already taken from the beam."""
-    strength = (
-        residual.tune[5] + 2.0 * alone
-    )  # a person's voice is worth more than the last of the echo
+    strength = 0.05 + 2.0 * alone  # a person's voice is worth more than the last of the echo
     for k in range(BINS):
         heard = residual.heard[k]
         gain = max(heard / (heard + strength * residual.bound.power[k]), _LEAST_GAIN)
@@ -141,11 +137,11 @@ def suppress_residual(
             for k in range(BINS):
                 residual.gains[k] = 1.0
         return probability
-    residual.active, excess = True, 0.0
+    residual.active, heard, estimated = True, 0.0, 0.0
     for k in range(BINS):
         residual.heard[k] = power(beam[k]) + TINY_POWER
-        excess += 4.0 * echo[k] - residual.heard[k]
-    residual.drowns = excess > 0
+        heard, estimated = heard + residual.heard[k], estimated + echo[k]
+    residual.drowns = 4.0 * estimated > heard
     talks = residual.drowns or (lost and cancelling)
     residual.talking = _PAUSE if talks else max(residual.talking - residual.rate, 0.0)
 
@@ -153,7 +149,7 @@ def suppress_residual(
         estimate_bound(bound, canceller.path, canceller.lead, echo, tick)
     else:
         zero(bound.power)
-    margin = 0.5 if in_speech else residual.tune[6] if supervisor.patience > 0 else 1.0
+    margin = 0.5 if in_speech else 3.0 if supervisor.patience > 0 else 1.0
     _judge(residual, floor, margin * residual.margin)
     residual.settled = residual.settled + residual.rate if supervisor.patience == 0 else 0.0
     if lost and not in_speech:  # it blocks a start, but cuts nobody off
@@ -163,7 +159,7 @@ def suppress_residual(
         learn_bound(bound, residual.heard[:], floor, canceller.playback.speaker.peak, alone)
 
     probability = _discount(residual, probability)
-    _set_gate(residual, probability, lost)
+    _set_gate(residual, probability, lost, 30.0 * estimated < heard)
     if in_speech or not (lost or residual.talking > 0):
         residual.gate = 1.0
     _turn_down(residual, speech, alone)

@@ -98,8 +98,8 @@ def _compare(search: Search, doubt: Floats) -> None:
         expected = doubt[k] * search.deemphasis[k] + TINY_POWER
         total -= 2.0 * (a * c + b * d) / (a * a + b * b + c * c + d * d + expected)
         loudness += (c * c + d * d) * single(k)
-    search.loudest_estimate = max(follow(search.loudest_estimate, 0.0, 0.005), loudness)
-    search.estimate_is_loud = loudness > 0.003 * search.loudest_estimate
+    search.loudest_estimate = max(follow(search.loudest_estimate, 0.0, 0.002), loudness)
+    search.estimate_is_loud = loudness > 0.005 * search.loudest_estimate
     large = search.powers[ERROR] > _LARGE_ERROR * search.powers[MICROPHONE]
     now = total / single(_BINS) if search.estimate_is_loud else 0.0
     search.disagreement = follow(search.disagreement, now, 0.3)

@@ -141,7 +141,7 @@ def _judge_peak(supervisor: Supervisor, search: Search, transform: Transform, cl
     if height < _CLEAR_PEAK or (abs(lag) < _SAME_MOMENT and _is_crosstalk(supervisor, search)):
         return False
     if supervisor.found:
-        expected = np.float32(clock.delay) + supervisor.tap
+        expected = single(clock.delay) + supervisor.tap
         if abs(lag - expected) < 3.0:
             supervisor.tap += 0.1 * (lag - expected)
             supervisor.unheard, supervisor.state = 0, CANCELLING if lag > -0.5 else EARLY
@@ -201,7 +201,7 @@ def supervise(
     if supervisor.unheard > _TRIAL:
         _explain(supervisor, search)
     if supervisor.found:
-        supervisor.lag = np.float32(clock.delay) + supervisor.tap
+        supervisor.lag = single(clock.delay) + supervisor.tap
         supervisor.patience = max(supervisor.patience - 1, 0)
         if _is_stale(search) and supervisor.patience == 0:
             supervisor.blind, supervisor.patience = _BLIND, _PATIENCE

@@ -5,8 +5,6 @@ Only the path's first partition is used. The rest adds noise to a step, but no b
 
 import math
 
-import numpy as np
-
 from robaudio.compiled.arithmetic import single
 from robaudio.compiled.jit import kernel, stay_out_of_line
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
@@ -18,11 +16,14 @@ from robaudio.pipeline.echo.playback import Playback
 
 _BATCH = 4  # transforms
 _LOUD = 0.2  # of the reference's peak; a quieter block says little of distortion
+_YOUNG = 400  # blocks. After those, only the loudest are used, and one in three of the loud ones
+_LOUDEST, _THRIFT = 0.6, 3
 
 
 class Tracing(Struct):
     """Its spectra are whitened, and laid in a row: real parts, then imaginary ones."""
 
+    blocks: int
     response: Floats = array(2 * FITTED_BINS)
     effects: Floats = array(TERMS, 2 * FITTED_BINS)
     error: Floats = array(2 * FITTED_BINS)
@@ -55,9 +56,11 @@ def _filter(bins: Complexes, response: Floats, effect: Floats) -> None:
 def learn_loudspeaker(
     tracing: Tracing, playback: Playback, path: Path, transform: Transform, lead: int
 ) -> None:
-    if playback.peak <= _LOUD * playback.speaker.peak:
+    tracing.blocks += 1
+    thrifty = tracing.blocks > _YOUNG and tracing.blocks % _THRIFT > 0
+    if playback.peak <= (_LOUDEST if thrifty else _LOUD) * playback.speaker.peak:
         return
-    _whiten(tracing, path, lead, np.float32(playback.clock.delay % 1))
+    _whiten(tracing, path, lead, single(playback.clock.delay % 1))
     for first in range(0, TERMS, _BATCH):
         for row in range(_BATCH):
             copy(playback.term_frames[first + row], transform.many_frames[row])
