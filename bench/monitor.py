@@ -5,6 +5,7 @@ Usage: python bench/monitor.py [--seconds 20]
 
 import argparse
 import asyncio
+import logging
 import multiprocessing
 import shutil
 import sys
@@ -98,6 +99,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=20)
     seconds = parser.parse_args().seconds
+    logging.getLogger("robaudio").setLevel(logging.ERROR)
     sound = np.tile(conversation(), (int(seconds) // 20 + 2, 1))
     with virtual_audio(n_channels=sound.shape[1]) as devices:
         print_table(

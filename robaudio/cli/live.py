@@ -33,7 +33,7 @@ _METER_FLOOR, _METER_WIDTH = -70, 7  # dBFS, characters
 
 
 class Command(typer.core.TyperCommand):
-    def parse_args(self, context: Any, words: list[str]) -> list[str]:  # type: ignore[override]
+    def parse_args(self, context: Any, words: list[str]) -> list[str]:
         """Typer has no option whose value may be left out."""
         words = [
             "--monitor=true" if word == "--monitor" and following.startswith("-") else word

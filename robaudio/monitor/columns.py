@@ -83,12 +83,12 @@ class Columns:
             hops[skipped::phases],
         )
         spectra = np.fft.rfft(sound[:, starts[:, None] + _IN_FRAME] * _WINDOW)
-        power = (np.square(abs(spectra)) @ _WEIGHTS).clip(_LEAST_POWER, 1.0)
+        power = np.minimum(np.square(abs(spectra)) @ _WEIGHTS + _LEAST_POWER, 1.0)
 
         columns = np.empty(len(starts), COLUMN)
         columns["spectra"] = (20 * np.log10(power) + (0.5 - 2 * FLOOR)).swapaxes(0, 1)
         for field in ("speech_probability", "facing", "robot_speaks"):
             columns[field] = last_hops[field]
-        columns["levels"] = last_hops["microphones"]["levels"].clip(-127, 127)
+        columns["levels"] = np.maximum(last_hops["microphones"]["levels"], -127)
         columns["talkers"] = last_hops["talkers"][list(_TALKER.names or ())]
         return (round(chunk.time * RATE) + (skipped + 1) * hop) // HOP - 1, columns

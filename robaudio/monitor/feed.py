@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ from robaudio.live.statistics import measure
 from robaudio.monitor import readings
 from robaudio.monitor.view import View, encode, name_of, setup, unprocessed_audio
 
-INTERVAL = 0.04  # s between frames
+INTERVAL = 1 / 22  # s between frames. Each costs about the same, however much it holds
 PAST = 30.0  # s that a page is shown when it opens
 _FIGURES_INTERVAL = 0.5  # s
 _MOST_WAITING = 50  # frames for one page; a slower one loses the oldest
@@ -91,7 +92,7 @@ class Feed:
             if messages:
                 recent = [c for c in chunks if 0 < c.length < RATE]  # else nobody could catch up
                 self._publish(Frame(encode(messages), recent))
-            await asyncio.sleep(INTERVAL)
+            await asyncio.sleep(INTERVAL - time.monotonic() % INTERVAL)
 
     def _figures(self) -> dict[str, Any]:
         runtime, now = self._runtime, measure(self._runtime)

@@ -21,7 +21,8 @@ def of_controls(state: ControlState) -> dict[str, Any]:
 
 def of_array(settings: Settings, n_channels: int) -> dict[str, Any]:
     microphones = settings.microphones(n_channels)
-    return {"positions": microphones.positions, "in_a_line": microphones.in_a_line}
+    positions = microphones.positions if microphones.placed else ()
+    return {"positions": positions, "in_a_line": microphones.in_a_line}
 
 
 def of_hop(hop: Any) -> dict[str, Any]:

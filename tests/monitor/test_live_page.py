@@ -79,8 +79,8 @@ def test_every_request_needs_the_token_our_host_and_our_origin(stream):
 
 def place_in_room(page, azimuth):
     box, angle = page.locator("#room").bounding_box(), math.radians(azimuth)
-    across, down = 0.5 - 0.3 * math.sin(angle), 0.5 - 0.3 * math.cos(angle)
-    return box["x"] + across * box["width"], box["y"] + down * box["height"]
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    return x - 100 * math.sin(angle), y - 100 * math.cos(angle)
 
 
 def test_it_shows_and_plays_what_is_heard(stream, devices, conversation, page, tmp_path):
@@ -96,7 +96,8 @@ def test_it_shows_and_plays_what_is_heard(stream, devices, conversation, page, t
     page.get_by_label("Raw").check()
     wait_until(lambda: page.evaluate("sounds.some((peak) => peak > 0.02)"))
     expect(page.locator("#talkers")).to_contain_text(re.compile(r"Talker 2 at −[5678]\d°"))
-    expect(page.locator("#microphones li")).to_have_count(4)
+    levels = page.locator("#microphones .level")
+    expect(levels).to_have_text([re.compile(r"−[234]\d dB")] * 4)
     expect(page.locator("#figures")).to_contain_text(re.compile(r"45.3 mm.*Delay\d+ msLoad[\d.]+%"))
 
     with page.expect_response(re.compile("/utterances/")) as answer:
@@ -105,6 +106,8 @@ def test_it_shows_and_plays_what_is_heard(stream, devices, conversation, page, t
 
     with page.expect_download() as download:
         page.get_by_role("button", name="Save last 30 s").click()
+    stream.muted = True
+    expect(levels).to_have_text(["–"] * 4)
     player.kill()
     download.value.save_as(saved := tmp_path / download.value.suggested_filename)
     results = "-o", tmp_path / "out.wav", "--report", tmp_path / "report.html"
@@ -117,7 +120,8 @@ def test_it_steers_ignores_and_mutes_by_pointer_and_by_keys(stream, page):
     page.goto(stream.monitor_url)
     expect(page.locator("#state")).to_have_text("Live")
     page.mouse.click(*place_in_room(page, 90))
-    wait_until(lambda: stream.controls.direction == 90)
+    expect(page.locator("#flags")).to_have_value("--direction 90")
+    assert stream.controls.direction == 90
     page.mouse.move(*place_in_room(page, -135))
     page.mouse.down()
     for azimuth in (180, 135):

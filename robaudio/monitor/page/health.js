@@ -33,7 +33,7 @@ function figures(status) {
     [
       "Spacing",
       millimetres(spacing),
-      disputed ? `${origin}; measured ${millimetres(heard)}` : spacing ? origin : "",
+      disputed ? `measured ${millimetres(heard)}` : spacing ? origin : "",
     ],
     [
       "Echo delay",
@@ -98,7 +98,11 @@ function showFigure(node, { value, detail, warns }) {
 
 export function drawHealth({ status, column }) {
   const microphones = (status.channels ?? [])
-    .map((key, m) => ({ key, level: column?.level(m) ?? SILENT, health: status.health[m] }))
+    .map((key, m) => ({
+      key,
+      level: column?.hasSound ? column.level(m) : SILENT,
+      health: status.health[m],
+    }))
     .sort((a, b) => a.key - b.key);
   reconcile(byId("microphones"), microphones, makeMicrophone, showMicrophone);
   reconcile(byId("figures"), figures(status), makeFigure, showFigure);

@@ -18,6 +18,10 @@ class Column {
   level(microphone) {
     return this.data.getInt8(this.at + this.layout.column.levels + microphone);
   }
+  /** In digital silence, as when muted, the levels stay as they were. */
+  get hasSound() {
+    return new Uint8Array(this.data.buffer, this.spectrum(0), this.layout.bands).some(Boolean);
+  }
   get probability() {
     return this.data.getFloat32(this.at + this.layout.column.speech_probability, true);
   }

@@ -43,7 +43,7 @@ function makeSpan(span, source) {
       element("span", {}, span.label),
     );
   }
-  if (span.type !== "utterance") return element("div", { className });
+  if (span.type !== "utterance") return element("div", { className }, "speaking");
   const play = {
     title: span.text,
     ariaLabel: `Play: ${span.text}`,

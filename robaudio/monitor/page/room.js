@@ -162,7 +162,7 @@ export function drawRoom(frame, { aim, focus }) {
   const [radius, facing] = [Math.max(Math.min(width, height) / 2 - 34, 1), column?.facing ?? 0];
   const talkers = (column?.talkers ?? []).sort((a, b) => a.id - b.id);
   const placed = talkers.filter(({ azimuth }) => !Number.isNaN(azimuth));
-  const blind = status.positions?.length === 1 || placed.length < talkers.length;
+  const blind = status.positions?.length < 2 || placed.length < talkers.length;
   const hasMirror = Boolean(status.in_a_line) && !blind;
   pen.translate(width / 2, height / 2);
   drawFloor(pen, radius, hasMirror ? facing : null);
@@ -177,7 +177,7 @@ export function drawRoom(frame, { aim, focus }) {
       );
   }
   if (hasMirror) caption(pen, "mirror: sounds the same", point(facing + 180, 0.42 * radius));
-  if (blind) caption(pen, "these microphones give no direction", point(0, 0.53 * radius));
+  if (blind) caption(pen, "no directions", point(0, 0.53 * radius));
   drawMicrophones(pen, radius, status, facing);
   drawTrails(pen, radius, frame);
   for (const talker of placed) {
