@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robaudio.cli.listening import Device, listen_to_talker
+from robaudio.cli.listening import Device, listen_to_talker, send_talker
 from robaudio.cli.options import Force, option, with_settings
 from robaudio.cli.process import prepare_kernels
 from robaudio.cli.terminal import printable, say
@@ -70,11 +70,10 @@ def calibrate(
     else:
         recordings = []
         for step, place in enumerate(placing.PLACES, 1):
-            say(f"step {step} of 3: get ready to talk from {place}, a metre from the array")
+            say(f"step {step} of 3: you will talk from {place}, until it stops listening")
             if sys.stdin.isatty():
-                typer.prompt(
-                    "Press Enter, then talk until it stops", "", show_default=False, err=True
-                )
+                typer.prompt("Press Enter when ready", "", show_default=False, err=True)
+            send_talker("your place, a metre from the array and near its height")
             heard = listen_to_talker(
                 device, duration or _DEVICE_SECONDS, settings, place, input_channels
             )

@@ -1,21 +1,20 @@
 """`robaudio doctor`: say what is wrong with the microphones."""
 
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robaudio.cli.listening import Device, listen_to_talker
+from robaudio.cli.listening import Device, listen_to_talker, send_talker
 from robaudio.cli.options import option, with_settings
 from robaudio.cli.process import prepare_kernels
-from robaudio.cli.terminal import printable, say, with_flags
+from robaudio.cli.terminal import printable, with_flags
 from robaudio.core.settings import Settings
 
 if TYPE_CHECKING:
     from robaudio.diagnosis.findings import Finding
 
-_FILE_SECONDS, _WALK = 20.0, 3.0
+_FILE_SECONDS = 20.0
 
 
 @with_settings(
@@ -95,8 +94,7 @@ def _examine_device(
     known = f", as the array {settings.array}" if settings.array else ""
     print(printable(f"Heard {heard.name}: {audio.shape[1]} channels at {heard.rate} Hz{known}."))
     if left and not settings.microphones(audio.shape[1]).in_a_line:
-        say("now walk to a metre straight ahead of the robot")
-        time.sleep(_WALK)
+        send_talker("a metre straight ahead of the robot")
         second = listen_to_talker(device, seconds, settings, "straight ahead").audio
 
     from robaudio.diagnosis import diagnose

@@ -1,5 +1,6 @@
 """Recording a person who is told where to stand, for `doctor` and `calibrate`."""
 
+import time
 from typing import TYPE_CHECKING, Annotated
 
 from robaudio.cli.options import option
@@ -10,6 +11,13 @@ if TYPE_CHECKING:
     from robaudio.live.raw import RawCapture
 
 Device = Annotated[str | None, option("NAME", "Words of the device's name.", "--input")]
+_WALK = 3.0  # s
+
+
+def send_talker(place: str) -> None:
+    """Give a person, whose keyboard may be elsewhere, the time to get there."""
+    say(f"go to {place}: listening starts in {_WALK:g} s")
+    time.sleep(_WALK)
 
 
 def listen_to_talker(

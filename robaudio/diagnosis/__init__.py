@@ -11,6 +11,7 @@ from robaudio.core.microphone_report import describe_microphones, used_channels
 from robaudio.core.settings import Settings
 from robaudio.diagnosis.findings import Finding
 from robaudio.diagnosis.mounting import judge_mounting, mean_bearing
+from robaudio.diagnosis.quiet import process_quietly
 from robaudio.diagnosis.signals import examine_signals
 from robaudio.frontend import FrontEnd
 
@@ -37,7 +38,7 @@ def diagnose(
     front = FrontEnd(rate, **settings.keywords() | {"direction": None})
     front.process(audio[:1])  # loads the kernels
     start = time.perf_counter()
-    chunk = front.process(audio[1:])
+    chunk = process_quietly(front, audio[1:])
     load = (time.perf_counter() - start) * rate / len(audio)
     for block in rest:
         front.process(block)
@@ -54,7 +55,7 @@ def diagnose(
         findings.append(Finding("mounting", "problem", f"no bearings without a profile. {remedy}"))
     elif talker_is_left:
         front.reset()
-        second = None if ahead is None else mean_bearing(front.process(ahead).azimuth)
+        second = None if ahead is None else mean_bearing(process_quietly(front, ahead).azimuth)
         findings.append(judge_mounting(mean_bearing(chunk.azimuth), second, microphones, settings))
     return findings
 

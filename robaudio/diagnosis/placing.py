@@ -17,6 +17,7 @@ from robaudio.core.geometry import SPACING_RANGE, Profile
 from robaudio.core.microphone_report import INVERTED, listed, microphone_faults, used_channels
 from robaudio.core.settings import DEFAULT_SPACING, Settings
 from robaudio.diagnosis.arrival import fit_wave, measure_arrival, tolerance
+from robaudio.diagnosis.quiet import process_quietly
 from robaudio.diagnosis.spacing import Baseline
 from robaudio.diagnosis.spectra import spectra_of
 from robaudio.dsp.acoustics import SOUND_SPEED
@@ -103,7 +104,7 @@ def _find_microphones(
 ) -> tuple[list[int], Doubles, list[str]]:
     """The channels that the chain would use without a profile, and their polarities."""
     front = FrontEnd(rate, suppressor="subtraction", echo_channel=_echo_channel(settings))
-    report = front.process(audio).hops["microphones"][-1]
+    report = process_quietly(front, audio).hops["microphones"][-1]
     channels, lines = used_channels(report), microphone_faults(report)
     inverted = [int(c) for c in report.channels[report.health == INVERTED]]
     if settings.profile and set(settings.profile.positions) <= set(channels):

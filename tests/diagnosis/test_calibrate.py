@@ -60,7 +60,8 @@ def test_a_pairs_spacing_order_and_mounting_are_found(array, mounting):
     assert microphones.channels == tuple(np.argsort(ARRAYS[array].imag))
     assert microphones.mounting == pytest.approx(mounting, abs=2)
     assert microphones.spacing == pytest.approx(2 * abs(ARRAYS[array][0]), rel=0.08)
-    assert bearing(heard(array, 0), array=profile) == pytest.approx(0, abs=5)
+    for azimuth in mounting - 35, mounting + 30:
+        assert bearing(heard(array, azimuth, 2), array=profile) == pytest.approx(azimuth, abs=5)
 
 
 def test_zero_is_ahead_whichever_pair_is_chosen():
@@ -126,7 +127,9 @@ def test_the_command_writes_a_profile_that_enhance_takes(tmp_path, monkeypatch, 
         soundfile.write(name, audio, RATE)
     assert main(["calibrate", *names[:2]]) == 1
     assert main(["calibrate", *names]) == 0
-    assert "--array array.json" in capsys.readouterr().out
+    told = capsys.readouterr()
+    assert "--array array.json" in told.out
+    assert "run robaudio calibrate" not in told.err
     assert main(["calibrate", *names]) == 1  # it would replace the profile
     assert (
         main(
@@ -147,11 +150,14 @@ def test_the_command_walks_a_person_through_it(tmp_path, monkeypatch, capsys):
 
         def obey(line):
             say(line)
+            if "talk now" not in line:
+                return
             before = len(fed())
             devices.play(next(takes)[4000:56000])
             wait_until(lambda: fed()[before:].any())
 
         monkeypatch.setattr(listening, "say", obey)
+        monkeypatch.setattr(listening, "_WALK", 0.0)
         assert (
             main(["calibrate", "--input", "microphone", "--duration", "3.6", "-o", str(path)]) == 0
         )
