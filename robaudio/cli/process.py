@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import os
 import signal
 import sys
@@ -15,32 +16,17 @@ from robaudio.files.outputs import discard
 
 @functools.cache
 def prepare_kernels() -> None:
-    """Call it before importing any kernel. It says once if one is not in numba's cache."""
-    from numba.core import event
+    """Have it said, once, if a kernel is not in the cache."""
+    log = logging.getLogger("robaudio.compiling")
 
-    if "scipy.fft" not in sys.modules:
-        # rocket-fft would import it, a quarter of a warm start, for overloads that we never call.
-        sys.modules["scipy.fft"] = None  # type: ignore[assignment]
-        try:
-            import rocket_fft  # noqa: F401
-        finally:
-            del sys.modules["scipy.fft"]
+    def announce(record: logging.LogRecord) -> bool:
+        log.setLevel(logging.WARNING)
+        with about(""):
+            say(record.getMessage())
+        return False
 
-    class Announcer(event.Listener):
-        said = False
-
-        def on_start(self, compilation: Any) -> None:
-            # Older rocket-fft compiles a few trifles of its own at every import.
-            module = compilation.data["dispatcher"].py_func.__module__
-            if str(module).startswith("robaudio") and not self.said:
-                self.said = True
-                with about(""):
-                    say("compiling for this machine, which only the first start has to do")
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    event.register("numba:compile", Announcer())
+    log.setLevel(logging.INFO)
+    log.addFilter(announce)
 
 
 @contextlib.contextmanager

@@ -4,30 +4,16 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import types
-from numba.extending import intrinsic
 
-from robaudio.compiled.jit import inline
+from robaudio.compiled.jit import inline, intrinsic
 
 TINY_POWER = 1e-18  # 200 dB below a full-scale bin; its square is still a normal float32
 SILENCE = 1e-16  # a frame's summed power, below which it is digital silence
 
 
 @intrinsic
-def _split_exponent(_: Any, x: Any) -> Any:
+def _split_exponent(x: float) -> Any:
     """(m, e) with x = m·2ᵉ and m in [1, 2), for a positive x."""
-    result = types.UniTuple(types.float32, 2)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, single = ir.IntType(32), ir.FloatType()
-        bits = builder.bitcast(arguments[0], word)
-        mantissa = builder.or_(builder.and_(bits, word(0x007FFFFF)), word(0x3F800000))
-        exponent = builder.sub(builder.lshr(bits, word(23)), word(127))
-        parts = builder.bitcast(mantissa, single), builder.sitofp(exponent, single)
-        return context.make_tuple(builder, result, parts)
-
-    return result(types.float32), generate
 
 
 @inline

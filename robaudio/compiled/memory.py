@@ -1,30 +1,21 @@
-"""Copying and zeroing whole structs inside kernels."""
+"""Copying and zeroing whole structs inside kernels, and room on the stack."""
 
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from robaudio.compiled.definitions import Intrinsic
+from robaudio.compiled.jit import intrinsic
 
 
 @intrinsic
-def copy_struct(_: Any, source: Any, target: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        cgutils.raw_memcpy(builder, arguments[1], arguments[0], ir.IntType(64)(source.size), 1)
-
-    return (types.void(source, target), generate) if source == target else None
+def copy_struct(source: Any, target: Any) -> None:
+    """Both are of one class."""
 
 
 @intrinsic
-def zero(_: Any, target: Any) -> Any:
+def zero(target: Any) -> None:
     """Fill a struct, or a contiguous array, with zeros."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        if isinstance(target, types.Record):
-            cgutils.memset(builder, arguments[0], ir.IntType(64)(target.size), 0)
-        else:
-            whole = context.make_array(target)(context, builder, arguments[0])
-            cgutils.memset(builder, whole.data, builder.mul(whole.nitems, whole.itemsize), 0)
 
-    fits = isinstance(target, types.Record) or target.layout == "C"
-    return (types.void(target), generate) if fits else None
+def stack_array(*shape: int) -> Any:
+    """Return a function that gives a kernel uninitialised float32 until it returns."""
+    return Intrinsic("stack_array", shape)

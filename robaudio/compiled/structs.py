@@ -4,11 +4,10 @@ import functools
 import zlib
 from typing import Any, ClassVar, TypeVar, get_args
 
-import numba
 import numpy as np
-from numba.core import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from robaudio.compiled.definitions import Intrinsic
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -93,14 +92,4 @@ def _bytes_of(struct: Struct) -> NDArray[np.uint8]:
 
 def pointer_cast(struct_class: type[_Self]) -> Any:
     """Return a function for use inside kernels that turns an address into that struct."""
-    record = numba.from_dtype(struct_class.dtype)
-
-    @intrinsic
-    def struct_at(_: Any, address: types.Type) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            cast = builder.inttoptr if isinstance(address, types.Integer) else builder.bitcast
-            return cast(arguments[0], context.get_value_type(record))
-
-        return record(address), generate
-
-    return struct_at
+    return Intrinsic("struct_at", struct_class.dtype)

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from rocket_fft import c2r, r2c
 
 from robaudio.compiled.jit import kernel
-from robaudio.compiled.structs import Complexes, Doubles, Floats, Integers, Struct, array
+from robaudio.compiled.structs import Complexes, Doubles, Floats, Struct, array
 from robaudio.core.constants import FRAME, HOP
+from robaudio.dsp.fourier import irfft, rfft
 
 
 def windows(frame: int = FRAME, hop: int = HOP) -> tuple[Doubles, Doubles]:
@@ -30,7 +30,6 @@ class Stft(Struct):
     synthesis: Floats = array(FRAME)
     averaging: Floats = array(FRAME)  # weights that measure a frame's offset; zero to keep DC
     frame: Floats = array(FRAME)
-    axes: Integers = array(1)
 
 
 def configure_stft(stft: Stft, hop: int, remove_dc: bool = False) -> None:
@@ -55,14 +54,14 @@ def analyse(stft: Any, samples: Floats, recent: Floats, spectrum: Complexes) -> 
         offset += stft.averaging[n] * recent[n]
     for n in range(frame):
         stft.frame[n] = (recent[n] - offset) * stft.analysis[n]
-    r2c(stft.frame[:], spectrum, stft.axes[:], True, np.float64(1), 1)
+    rfft(stft.frame[:], spectrum[:])
 
 
 @kernel
 def synthesise(stft: Any, spectrum: Complexes, overlap: Floats, samples: Floats) -> None:
     """Overlap and add: `samples` gets the hop before the one last analysed."""
     frame = len(stft.frame)
-    c2r(spectrum, stft.frame[:], stft.axes[:], False, np.float64(1) / frame, 1)
+    irfft(spectrum[:], stft.frame[:])
     for n in range(frame):
         stft.frame[n] *= stft.synthesis[n]
     older, newer = stft.frame[frame - 2 * stft.hop :], stft.frame[frame - stft.hop :]

@@ -10,7 +10,7 @@ import numpy as np
 
 from robaudio.compiled.arithmetic import SILENCE, power, single
 from robaudio.compiled.atomics import load_acquire
-from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.jit import inline, kernel, large_kernel
 from robaudio.compiled.memory import zero
 from robaudio.compiled.structs import Floats, Struct, array, pointer_cast
 from robaudio.core.chunks import ECHO_NEWS, MICROPHONES_CHANGED, Hop
@@ -143,7 +143,7 @@ def hop_is_ready(chain: Chain) -> bool:
     return chain.intake.filled == chain.hop
 
 
-@kernel
+@large_kernel
 def push(chain: Chain, block: Floats, reference: Floats, position: int) -> int:
     """Take block (samples, channels) from `position` until a hop is full; return the new position.
 
@@ -244,7 +244,7 @@ def _report(chain: Chain, hop: Hop) -> None:
     hop.index = chain.steps - 2
 
 
-@kernel
+@large_kernel
 def step(chain: Chain, hop: Hop) -> bool:
     """Process the full hop into `hop`. False for the first, which is the leading delay."""
     chain.intake.filled = 0
@@ -273,7 +273,7 @@ def step(chain: Chain, hop: Hop) -> bool:
     return chain.steps > 1
 
 
-@kernel
+@large_kernel
 def adapt(chain: Chain) -> bool:
     """Run the fits that are posted; False if none is. Safe beside `step` on another thread."""
     surveyed = adapt_survey(chain.calibration.survey)

@@ -16,7 +16,7 @@ from robaudio.compiled.complex_vectors import (
     put_group,
     squared,
 )
-from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.jit import inline, kernel, large_kernel
 from robaudio.compiled.memory import zero
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.compiled.vectors import LANES, at_least, spread
@@ -180,7 +180,7 @@ def _fit(state: Dereverberation, group: int) -> None:
         solve(state.factor[:], size, taps)
 
 
-@kernel
+@large_kernel
 def adapt_dereverberation(state: Dereverberation) -> bool:
     """Run the posted fit; False if none is posted."""
     if state_of(state.handover) != POSTED:

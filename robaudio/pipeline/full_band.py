@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from robaudio.compiled.arithmetic import TINY_POWER, follow, power, scaled, single
-from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.jit import inline, kernel, large_kernel
 from robaudio.compiled.memory import zero
-from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
+from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.chunks import FULL_BAND_SOUNDS
 from robaudio.core.constants import BINS, FRAME, FULL_RATE, HOP, MOST_TALKERS, RATE
 from robaudio.dsp.resampling import Resampler, configure_resampler, resample, response
@@ -38,7 +38,6 @@ class _Stft(Struct):
     synthesis: Floats = array(_FRAME)
     averaging: Floats = array(_FRAME)
     frame: Floats = array(_FRAME)
-    axes: Integers = array(1)
 
 
 class FullBand(Struct):
@@ -135,7 +134,7 @@ def _sound(
     amplify(output.gain, samples)
 
 
-@kernel
+@large_kernel
 def sound_full_band(band: FullBand, output: Output, everyone: Slot, talkers: Talkers) -> None:
     """Fill `samples` with each sound that the hop has just been given at 16 kHz."""
     share = 1.0

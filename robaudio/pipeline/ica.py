@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robaudio.compiled.arithmetic import TINY_POWER, power, scaled, single
-from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.jit import inline, kernel, large_kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS, FREQUENCIES
 from robaudio.dsp.acoustics import diffuse_coherence
@@ -192,7 +192,7 @@ def _update(ica: Ica) -> None:
         ica.solved.projection[k] = scaled(projection, 1.0 / excess)
 
 
-@kernel
+@large_kernel
 def adapt_ica(ica: Ica) -> bool:
     """Run the posted iteration and publish its filter whole; False if none is posted."""
     if state_of(ica.handover) != POSTED:

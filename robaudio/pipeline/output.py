@@ -2,7 +2,7 @@
 
 import math
 
-from robaudio.compiled.jit import kernel
+from robaudio.compiled.jit import kernel, large_kernel
 from robaudio.compiled.memory import zero
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.chunks import (
@@ -96,7 +96,7 @@ def report_talkers(
         hop.events |= TALKER_EVENT * (lane.events != 0) | TALKER_ENDED * (role.event == ENDED)
 
 
-@kernel
+@large_kernel
 def report_speech(
     output: Output, talkers: Talkers, rule: ActivityRule, anyones: float, hop: Hop
 ) -> None:
@@ -115,7 +115,7 @@ def report_speech(
     hop.speech_probability, hop.in_speech = probability, activity.in_speech
 
 
-@kernel
+@large_kernel
 def sound(output: Output, stft: Stft, everyone: Slot, talkers: Talkers, hop: Hop) -> None:
     """Fill the hop's audio, all with one gain."""
     length, gain = stft.hop, output.gain

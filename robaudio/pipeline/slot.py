@@ -3,7 +3,7 @@
 import math
 
 from robaudio.compiled.arithmetic import TINY_POWER, clip, follow, log, power, scaled
-from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.jit import inline, kernel, large_kernel
 from robaudio.compiled.memory import copy_struct, zero
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS, HOP
@@ -65,7 +65,7 @@ def open_slot(slot: Slot, everyone: Slot) -> None:
     slot.conditions.steered, slot.presence = True, 0.0
 
 
-@kernel
+@large_kernel
 def suppress(slot: Slot, common: Common, azimuth: float, confidence: float) -> None:
     """Fill `speech` and `probability`, listening toward an azimuth in the array's frame."""
     tick, layout, beams, conditions = common.phase == 0, common.layout, slot.beams, slot.conditions
@@ -104,7 +104,7 @@ def _learn(slot: Slot, common: Common) -> None:
     )
 
 
-@kernel
+@large_kernel
 def conclude(slot: Slot, common: Common) -> None:
     """Let the beams learn from `speech` and `probability`, and fill `output`."""
     tick, gains = common.phase == 0, common.echo.residual.gains

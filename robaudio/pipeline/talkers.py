@@ -8,7 +8,7 @@ import math
 
 from robaudio.compiled.arithmetic import single
 from robaudio.compiled.atomics import load_acquire
-from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.jit import inline, kernel, large_kernel
 from robaudio.compiled.memory import zero
 from robaudio.compiled.structs import Struct, array
 from robaudio.core.chunks import ENDED, STARTED
@@ -232,7 +232,7 @@ def _assign_slots(talkers: Talkers, tracker: Tracker, everyone: Slot) -> None:
         role.separated = needs
 
 
-@kernel
+@large_kernel
 def cast_roles(
     talkers: Talkers, tracker: Tracker, attention: Attention, common: Common, everyone: Slot
 ) -> None:
@@ -265,7 +265,7 @@ def cast_roles(
     _assign_slots(talkers, tracker, everyone)
 
 
-@kernel
+@large_kernel
 def separate(talkers: Talkers, tracker: Tracker, common: Common, anyones: float) -> None:
     """Run the open slots. `anyones` is everyone's probability of speech."""
     for t in range(MOST_TALKERS):
@@ -310,7 +310,7 @@ def _claim_for_likeliest(talkers: Talkers, tracker: Tracker, attention: Attentio
     _confirm(talkers, role)
 
 
-@kernel
+@large_kernel
 def detect_talkers(
     talkers: Talkers, tracker: Tracker, attention: Attention, rule: ActivityRule, anyones: float
 ) -> None:

@@ -133,7 +133,7 @@ class Supervisor:
 
     def _start(self, worker: Worker) -> None:
         device_buffer, state = self.device_buffer, self.device_buffer.state
-        symbol, bitcode = callback_code()
+        symbol, code = callback_code()
         if self.absent_since is not None:
             state.interrupted = True
             if not state.moved:
@@ -144,7 +144,7 @@ class Supervisor:
         with _exclusive_scan():
             worker.start(
                 symbol=symbol,
-                bitcode=base64.b64encode(bitcode).decode(),
+                code=base64.b64encode(code).decode(),
                 device_buffer=device_buffer.file.fileno(),
                 rate=device_buffer.rate,
                 n_channels=device_buffer.n_channels,

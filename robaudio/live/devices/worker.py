@@ -119,24 +119,10 @@ def _describe(sounddevice: Any, request: Request, device: dict[str, Any]) -> dic
     }
 
 
-def _load_callback(symbol: str, bitcode: bytes) -> int:
-    import llvmlite.binding as llvm
+def _load_callback(symbol: str, code: bytes) -> int:
+    from robaudio.compiled.machine import load  # a process that only describes is spared LLVM
 
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, jit=True
-    )
-    module = llvm.parse_bitcode(bitcode)
-    # Some numba versions leave in the code for an exception, which the callback cannot raise.
-    abort = ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value
-    for function in module.functions:
-        if function.is_declaration and function.name.startswith("numba_"):
-            llvm.add_symbol(function.name, abort)
-    engine = llvm.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    _kept.append(engine)
-    return int(engine.get_function_address(symbol))
+    return load(symbol, code)
 
 
 def _start_portaudio(
@@ -182,7 +168,7 @@ def _serve(request: Request, orders: "queue.Queue[str]") -> None:
         if found is None:
             return
         order = json.loads(orders.get())
-        callback = _load_callback(order.pop("symbol"), base64.b64decode(order.pop("bitcode")))
+        callback = _load_callback(order.pop("symbol"), base64.b64decode(order.pop("code")))
         memory = mmap.mmap(order.pop("device_buffer"), 0)
         raise_priority()  # PortAudio's thread inherits it
         if isinstance(found, Endpoint):

@@ -5,7 +5,6 @@ samples where they want them played, and the callback plays whatever is there an
 itself. Late audio therefore never queues up.
 """
 
-import functools
 import math
 import mmap
 import os
@@ -14,7 +13,6 @@ import weakref
 from typing import Any
 
 import numpy as np
-from numba.core import types
 from numpy.typing import NDArray
 
 from robaudio.compiled.atomics import store_release
@@ -205,9 +203,7 @@ def _callback(captured: Any, wanted: Any, _size: int, _times: int, flags: int, a
     return 0
 
 
-@functools.cache
 def callback_code() -> tuple[str, bytes]:
-    """The compiled callback's symbol and bitcode, for a device's process."""
-    samples = types.CPointer(types.float32)
-    arguments = samples, samples, types.ulong, types.uintp, types.ulong, types.intp
-    return c_function_code(_callback, arguments, types.intc)
+    """The compiled callback's symbol and machine code, for a device's process."""
+    samples = "CPointer(float32)"
+    return c_function_code(_callback, f"intc({samples}, {samples}, ulong, uintp, ulong, intp)")

@@ -6,18 +6,15 @@ import weakref
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.jit import c_function, inline, intrinsic, kernel
 from robaudio.compiled.structs import Struct, array, pointer_cast
 
 _POLLIN = 1
-_read = types.ExternalFunction("read", types.intp(types.intc, types.uintp, types.uintp))
-_write = types.ExternalFunction("write", types.intp(types.intc, types.uintp, types.uintp))
-_poll = types.ExternalFunction("poll", types.intc(types.uintp, types.ulong, types.intc))
+_read = c_function("read", "intp(intc, uintp, uintp)")
+_write = c_function("write", "intp(intc, uintp, uintp)")
+_poll = c_function("poll", "intc(uintp, ulong, intc)")
 
 
 def clock_time() -> float:
@@ -26,18 +23,8 @@ def clock_time() -> float:
 
 
 @intrinsic
-def now(_: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, long, double = ir.IntType(32), ir.IntType(64), ir.DoubleType()
-        timespec = cgutils.alloca_once(builder, ir.ArrayType(long, 2))
-        prototype = ir.FunctionType(word, [word, timespec.type])
-        function = cgutils.get_or_insert_function(builder.module, prototype, "clock_gettime")
-        builder.call(function, [word(time.CLOCK_MONOTONIC), timespec])
-        parts = cgutils.unpack_tuple(builder, builder.load(timespec), 2)
-        seconds, nanoseconds = (builder.sitofp(part, double) for part in parts)
-        return builder.fadd(seconds, builder.fmul(nanoseconds, double(1e-9)))
-
-    return types.float64(), generate
+def now() -> Any:
+    """`clock_time`, as a float64."""
 
 
 class Wakeup(Struct):

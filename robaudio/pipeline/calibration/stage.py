@@ -6,7 +6,7 @@ import numpy as np
 
 from robaudio.compiled.arithmetic import clip, follow, log, single
 from robaudio.compiled.complex_vectors import get_group, put_group, squared
-from robaudio.compiled.jit import kernel
+from robaudio.compiled.jit import kernel, large_kernel
 from robaudio.compiled.memory import copy_struct
 from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
 from robaudio.compiled.vectors import spread, total
@@ -263,7 +263,7 @@ def _act_on_fit(calibration: Calibration, layout: Layout, row: int) -> None:
             calibration.report.news |= WRONG_PLACES * calibration.doubted
 
 
-@kernel
+@large_kernel
 def calibrate(calibration: Calibration, layout: Layout, spectra: Complexes, learns: bool) -> None:
     """Turn spectra (lanes, bins) into the rows of `layout`, in place.
 

@@ -6,7 +6,7 @@ The hop loop calls `survey_frame`; any thread may call `adapt_survey`.
 import math
 
 from robaudio.compiled.arithmetic import clip, single
-from robaudio.compiled.jit import kernel
+from robaudio.compiled.jit import kernel, large_kernel
 from robaudio.compiled.memory import copy_struct, zero
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.geometry import MOST_MICROPHONES
@@ -129,7 +129,7 @@ def contradicts_places(survey: Survey, places: Floats) -> bool:
     return unexplained > 0.007 + 0.15 * span
 
 
-@kernel
+@large_kernel
 def adapt_survey(survey: Survey) -> bool:
     """Run the fit that is posted; False if none is."""
     if state_of(survey.handover) != POSTED:

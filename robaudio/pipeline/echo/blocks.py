@@ -4,12 +4,12 @@ A spectrum here is (2, LINES), real parts and then imaginary ones, which vectori
 """
 
 import numpy as np
-from rocket_fft import c2r, r2c
 
 from robaudio.compiled.jit import kernel, stay_out_of_line
-from robaudio.compiled.structs import Complexes, Floats, Integers, Struct, array
+from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS, FRAME, HOP
 from robaudio.core.geometry import MOST_MICROPHONES
+from robaudio.dsp.fourier import irfft, rfft
 
 BLOCK = HOP
 LINES = BINS + 8  # the bin at 8 kHz, and zeros that fill its vector
@@ -20,7 +20,6 @@ EMPHASIS_GAINS = np.abs(1 - EMPHASIS * np.exp(-1j * np.pi * np.arange(BINS) / BI
 class Transform(Struct):
     frame: Floats = array(FRAME)
     bins: Complexes = array(BINS + 1)
-    axes: Integers = array(1)
     many_frames: Floats = array(2 * MOST_MICROPHONES, FRAME)
     many_bins: Complexes = array(2 * MOST_MICROPHONES, BINS + 1)
 
@@ -40,45 +39,22 @@ def join(spectrum: Floats, bins: Complexes) -> None:
 
 
 @kernel
-def forward(transform: Transform, frames: Floats, bins: Complexes) -> None:
-    """One transform, or one for each row."""
-    transform.axes[0] = frames.ndim - 1
-    r2c(frames, bins, transform.axes[:], True, np.float64(1), 1)
-
-
-@kernel
-def backward(transform: Transform, bins: Complexes, frames: Floats) -> None:
-    transform.axes[0] = frames.ndim - 1
-    c2r(bins, frames, transform.axes[:], False, np.float64(1) / FRAME, 1)
-
-
-@kernel
-def _padded(rows: int) -> int:
-    """Four transforms in one call fill a vector, and cost little more than one."""
-    return rows if rows == 1 else (rows + 3) // 4 * 4
-
-
-@kernel
 def forward_rows(transform: Transform, rows: int) -> None:
     """From the first `rows` of `many_frames` to `many_bins`."""
-    stay_out_of_line()
-    for row in range(rows, _padded(rows)):
-        clear(transform.many_frames[row])
-    rows = _padded(rows)
-    forward(transform, transform.many_frames[:rows], transform.many_bins[:rows])
+    for row in range(rows):
+        rfft(transform.many_frames[row], transform.many_bins[row])
 
 
 @kernel
 def backward_rows(transform: Transform, rows: int) -> None:
-    stay_out_of_line()
-    rows = _padded(rows)
-    backward(transform, transform.many_bins[:rows], transform.many_frames[:rows])
+    for row in range(rows):
+        irfft(transform.many_bins[row], transform.many_frames[row])
 
 
 @kernel
 def to_spectrum(transform: Transform, frame: Floats, spectrum: Floats) -> None:
     stay_out_of_line()
-    forward(transform, frame, transform.bins[:])
+    rfft(frame[:], transform.bins[:])
     split(transform.bins[:], spectrum)
 
 
@@ -87,7 +63,7 @@ def to_frame(transform: Transform, spectrum: Floats) -> None:
     """Into `transform.frame`."""
     stay_out_of_line()
     join(spectrum, transform.bins[:])
-    backward(transform, transform.bins[:], transform.frame[:])
+    irfft(transform.bins[:], transform.frame[:])
 
 
 @kernel

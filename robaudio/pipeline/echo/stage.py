@@ -3,7 +3,7 @@
 import math
 
 from robaudio.compiled.arithmetic import SILENCE, TINY_POWER, follow, log, power, scaled, single
-from robaudio.compiled.jit import kernel
+from robaudio.compiled.jit import kernel, large_kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS, FRAME, RATE
 from robaudio.core.echo_report import (
@@ -52,7 +52,7 @@ def configure_echo(
     echo.told_state = CANCELLING
 
 
-@kernel
+@large_kernel
 def cancel_echo(echo: Echo, intake: Intake, stft: Stft, lead: int) -> None:
     """Take the echo out of the intake's full hop, in place. `lead` is a microphone that works."""
     if not intake.is_given and intake.echo_channel < 0:
@@ -71,7 +71,7 @@ def cancel_echo(echo: Echo, intake: Intake, stft: Stft, lead: int) -> None:
     echo.present = total > SILENCE
 
 
-@kernel
+@large_kernel
 def suppress_echo(
     echo: Echo,
     floor: Floats,

@@ -9,7 +9,7 @@ import math
 
 from robaudio.compiled.arithmetic import TINY_POWER, clip, follow, log, power, single
 from robaudio.compiled.complex_vectors import get, put
-from robaudio.compiled.jit import inline, kernel
+from robaudio.compiled.jit import inline, kernel, large_kernel
 from robaudio.compiled.memory import zero
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.compiled.vectors import LANES
@@ -118,7 +118,7 @@ def _relocate_all(tracker: Tracker, weight: float) -> None:
     tracker.placed_facing = tracker.facing
 
 
-@kernel
+@large_kernel
 def place_tracker(tracker: Tracker, layout: Layout, mvdr: Mvdr) -> None:
     """Call it whenever the layout changes."""
     finder = tracker.finder
@@ -228,7 +228,7 @@ def _move(tracker: Tracker, track: Track, probability: float, heard: float) -> N
         )
 
 
-@kernel
+@large_kernel
 def follow_talkers(
     tracker: Tracker,
     layout: Layout,
