@@ -32,7 +32,7 @@ from robaudio.pipeline.full_band import copy_full_band
 from robaudio.pipeline.watch import PATIENCE
 
 _NO_REFERENCE = _NO_FULL_BAND = np.empty(0, np.float32)
-_ENHANCE_BLOCK = 1 << 18  # samples; bounds the working memory of a long array
+_ENHANCE_BLOCK = 1 << 15  # samples; bounds the working memory of a long array
 _LAST_HOPS = 8  # at most, within the latency
 _BLOCK_REFUSED, _REFERENCE_REFUSED = -1, -2
 

@@ -4,16 +4,16 @@ from typing import Any
 
 from robaudio.compiled.arithmetic import single
 from robaudio.compiled.jit import inline
-from robaudio.compiled.structs import Floats, Shorts
-from robaudio.compiled.vectors import LANES, load, spread, store
+from robaudio.compiled.structs import Floats, Bytes
+from robaudio.compiled.vectors import WIDE_LANES, load_wide, store
 
 Triple = tuple[Any, Any, Any]
 
 
 @inline
 def _load(matrix: Floats, row: int, columns: Triple) -> Triple:
-    first, second, third = columns
-    return load(matrix, row, first), load(matrix, row, second), load(matrix, row, third)
+    a, b, c = columns
+    return load_wide(matrix, row, a), load_wide(matrix, row, b), load_wide(matrix, row, c)
 
 
 @inline
@@ -24,20 +24,19 @@ def _store(matrix: Floats, row: int, columns: Triple, vectors: Triple) -> None:
 
 
 @inline
-def _add_scaled(sums: Triple, factor: float, vectors: Triple) -> Triple:
-    each = spread(factor)
+def _add_scaled(sums: Triple, each: float, vectors: Triple) -> Triple:
     return sums[0] + each * vectors[0], sums[1] + each * vectors[1], sums[2] + each * vectors[2]
 
 
 @inline
 def add_product(inputs: Floats, weights: Floats, outputs: Floats) -> None:
-    """outputs (rows, n) += inputs (rows, k) @ weights (k, n); rows is a multiple of 4, n of 8.
+    """outputs (rows, n) += inputs (rows, k) @ weights (k, n); rows is a multiple of 4, n of 16.
 
     A tile of four rows by three vectors stays in registers. One at the edge repeats a vector.
     """
-    last = weights.shape[1] - LANES
-    for column in range(0, weights.shape[1], 3 * LANES):
-        columns = column, min(column + LANES, last), min(column + 2 * LANES, last)
+    last = weights.shape[1] - WIDE_LANES
+    for column in range(0, weights.shape[1], 3 * WIDE_LANES):
+        columns = column, min(column + WIDE_LANES, last), min(column + 2 * WIDE_LANES, last)
         for row in range(0, len(outputs), 4):
             a, b = _load(outputs, row, columns), _load(outputs, row + 1, columns)
             c, d = _load(outputs, row + 2, columns), _load(outputs, row + 3, columns)
@@ -54,15 +53,15 @@ def add_product(inputs: Floats, weights: Floats, outputs: Floats) -> None:
 
 
 @inline
-def add_vector_product(inputs: Floats, weights: Shorts, step: float, outputs: Floats) -> None:
-    """outputs (n) += step · inputs (k) @ weights (k, n); k is a multiple of 4.
+def add_vector_product(inputs: Floats, weights: Bytes, steps: Floats, outputs: Floats) -> None:
+    """outputs (n) += (steps · inputs) (k) @ weights (k, n); k is a multiple of 4.
 
-    Each weight is used once, so fetching it is the whole cost: 16 bits halve that.
+    Each weight is used once, so fetching it is the whole cost: 8 bits quarter that.
     """
     for group in range(weights.shape[0] // 4):
         k = 4 * group
-        a, b = step * inputs[k], step * inputs[k + 1]
-        c, d = step * inputs[k + 2], step * inputs[k + 3]
+        a, b = steps[k] * inputs[k], steps[k + 1] * inputs[k + 1]
+        c, d = steps[k + 2] * inputs[k + 2], steps[k + 3] * inputs[k + 3]
         for n in range(weights.shape[1]):
             first = a * single(weights[k, n]) + b * single(weights[k + 1, n])
             outputs[n] += first + c * single(weights[k + 2, n]) + d * single(weights[k + 3, n])

@@ -7,6 +7,7 @@ Use `place`, then `assume_noise` for each group, then `observe` a group and `mat
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,9 @@ class DirectionFinder(Struct):
     step: float
     elevations: int  # a line cannot tell them from azimuth, and has one
     as_heard: Floats = array(DIRECTIONS)  # see `degrees_apart`
-    waves: Floats = array(END_GROUP * LANES, 2 * _VECTORS * MOST_MICROPHONES, PAIRED_LANES)
+    # A bin's plane waves are its group's times its lane's: whole, they would not fit in the cache.
+    group_waves: Floats = array(END_GROUP, 2 * _VECTORS * MOST_MICROPHONES, PAIRED_LANES)
+    lane_waves: Floats = array(LANES, 2 * _VECTORS * MOST_MICROPHONES, PAIRED_LANES)
     wave_scales: Floats = array(END_GROUP * LANES, 2 * DIRECTIONS)  # 1 / aᴴV⁻¹a
     factors: Floats = array(END_GROUP, MOST_ENTRIES, PAIRED_LANES)  # of the noise V
     observed: Floats = array(MOST_MICROPHONES, PAIRED_LANES)  # V⁻¹x / √(xᴴV⁻¹x)
@@ -100,9 +103,18 @@ def place(finder: DirectionFinder, places: Floats, in_a_line: bool, broadside: f
                     turned.imag,
                 )
             wave, rotation = complex_of(1.0, 0.0), get(finder.one_wave, 0)
-            for k in range(END_GROUP * LANES):
-                put(finder.waves[k], v * count + m, wave)
+            for lane in range(LANES):
+                put(finder.lane_waves[lane], v * count + m, wave)
                 wave *= rotation
+            wave, rotation = complex_of(1.0, 0.0), wave
+            for group in range(END_GROUP):
+                put(finder.group_waves[group], v * count + m, wave)
+                wave *= rotation
+
+
+@inline
+def _wave(finder: DirectionFinder, group: int, lane: int, row: int) -> Any:
+    return get(finder.group_waves[group], row) * get(finder.lane_waves[lane], row)
 
 
 @kernel
@@ -116,7 +128,7 @@ def assume_noise(finder: DirectionFinder, group: int) -> None:
             put(finder.one_factor, n, get_lane(factor, n, lane))
         for v in range(finder.elevations * _VECTORS):
             for m in range(count):
-                put(finder.one_wave, m, get(finder.waves[k], v * count + m))
+                put(finder.one_wave, m, _wave(finder, group, lane, v * count + m))
             norm = whiten(finder.one_factor[:], count, finder.one_wave[:])
             put_group(finder.wave_scales[k], v, 1.0 / norm)
 
@@ -134,15 +146,14 @@ def observe(finder: DirectionFinder, spectra: Complexes, group: int) -> None:
 @kernel
 def match(finder: DirectionFinder, k: int) -> None:
     """Fill the likelihoods of bin k, under a complex angular Gaussian about each plane wave."""
-    count, waves, sums = finder.count, finder.waves[k], spread(0.0)
+    count, group, lane, sums = finder.count, k // LANES, k % LANES, spread(0.0)
     for v in range(_VECTORS):
         likelihood = spread(0.0)
         for point in range(v, finder.elevations * _VECTORS, _VECTORS):
-            product = complex_of(0.0, 0.0)
-            for m in range(count):
-                product += get_lane(finder.observed, m, k % LANES) * conj(
-                    get(waves, point * count + m)
-                )
+            product = get_lane(finder.observed, 0, lane)  # where every wave is 1
+            for m in range(1, count):
+                wave = _wave(finder, group, lane, point * count + m)
+                product += get_lane(finder.observed, m, lane) * conj(wave)
             cosine = squared(product) * get_group(finder.wave_scales[k], point)  # squared
             density = 1.0 / at_least(1.0 - _SHARPNESS * cosine, 1.0 - _SHARPNESS)
             likelihood += density * density

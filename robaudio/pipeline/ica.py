@@ -2,7 +2,8 @@
 
 Auxiliary-function ICA (Ono and Miyabe 2010) with the closed-form update for two sources: one
 warm-started iteration every quarter of a second. Output 0 is the speech, output 1 the noise. The
-learned suppressor's verdict on each bin is part of both sources' models.
+learned suppressor's verdict on each bin is part of both sources' models; it leans on ICA less than
+subtraction does, and needs an iteration only once a second.
 
 The hop loop calls `remember` and `estimate_noise`; any thread may call `adapt_ica`.
 """
@@ -22,7 +23,8 @@ from robaudio.pipeline.handover import IDLE, POSTED, SOLVED, Handover, hand_over
 from robaudio.separation.pair_update import LEAST_DETERMINANT, LOADING, solve_pair, unit_trace
 from robaudio.separation.solvers import Solver, configure_solver, find_swaps
 
-_BLOCK = 16  # frames between iterations
+_BLOCK = 16  # frames between iterations, at first
+_EARLY_FRAMES = 128
 _WINDOW_BLOCKS = 16
 _RING_BLOCKS = 20  # the spare ones are written while the window is being read
 _MODEL_FLOOR = 0.2  # of a source's variance, where the suppressor gave it nothing
@@ -38,6 +40,7 @@ class NoiseFilter(Struct):
 class Ica(Struct):
     # The hop loop's own.
     frames: int
+    period: int  # frames between iterations
     current: NoiseFilter
     # Terms are |x0|², |x1|², the real and imaginary parts of x1·conj(x0), and speech's share.
     terms: Floats = array(_RING_BLOCKS * _BLOCK, 5, BINS)
@@ -62,7 +65,7 @@ class Ica(Struct):
 
 def configure_ica(ica: Ica, solver: str, spacing: float, learned: bool) -> None:
     """Only the `learned` suppressor knows more of the sources than ICA does itself."""
-    ica.trust = float(learned)
+    ica.trust, ica.period = float(learned), 4 * _BLOCK if learned else _BLOCK
     configure_solver(ica.solver, solver)
     ica.pull = _PULL * ica.solver.uses_direction
     ica.demix[:] = np.array([[0.5, 0.5], [0.5, -0.5]])[..., None]  # a talker straight ahead
@@ -99,7 +102,8 @@ def remember(
     if state_of(ica.handover) == SOLVED:
         _copy_filter(ica.solved, ica.current)
         hand_over(ica.handover, IDLE)
-    if ica.frames % _BLOCK == 0 and state_of(ica.handover) == IDLE:
+    period = ica.period if ica.frames > _EARLY_FRAMES else _BLOCK
+    if ica.frames % period == 0 and state_of(ica.handover) == IDLE:
         ica.blocks = ica.frames // _BLOCK
         for k in range(BINS):
             ica.steering[k], ica.coherence[k] = steering[k], coherence[k]

@@ -16,6 +16,7 @@ from robaudio.pipeline.ica import Ica
 from robaudio.pipeline.suppression.features import Conditions, Features, compute_features
 from robaudio.pipeline.suppression.floor import Floor, track_floor
 from robaudio.pipeline.suppression.network import Network, NetworkState, apply_filter, infer
+from robaudio.pipeline.suppression.pacing import Pacing, is_due
 from robaudio.pipeline.suppression.subtraction import (
     Subtraction,
     hedge,
@@ -49,6 +50,7 @@ class Slot(Struct):
     subtraction: Subtraction
     conditions: Conditions
     features: Features
+    pacing: Pacing
     network: NetworkState
     speech: Complexes = array(BINS + 1)
     speech_share: Floats = array(BINS)
@@ -79,13 +81,15 @@ def suppress(slot: Slot, common: Common, azimuth: float, confidence: float) -> N
             slot.subtraction, slot.floor, beams.pair.toward[:], slot.speech[:]
         )
         return
-    conditions.microphones, conditions.confidence = layout.count, confidence
-    conditions.low_latency, conditions.echo_present = common.low_latency, common.echo.present
-    conditions.log_spacing = log(clip(layout.spacing, 0.012, 0.1) / 0.035)
-    conditions.side = math.sin(math.radians(azimuth - layout.broadside))
-    compute_features(slot.features, beams, slot.floor, common.echo.power[:], conditions, tick)
-    slot.probability = infer(common.network, slot.network, slot.features.inputs[:], common.phase)
-    apply_filter(common.network, beams, slot.speech[:])
+    if not common.low_latency or is_due(slot.pacing, beams.pair.toward[:], tick):
+        conditions.microphones, conditions.confidence = layout.count, confidence
+        conditions.low_latency, conditions.echo_present = common.low_latency, common.echo.present
+        conditions.log_spacing = log(clip(layout.spacing, 0.012, 0.1) / 0.035)
+        conditions.side = math.sin(math.radians(azimuth - layout.broadside))
+        compute_features(slot.features, beams, slot.floor, common.echo.power[:], conditions, tick)
+        infer(common.network, slot.network, slot.features.inputs[:], tick)
+    slot.probability = slot.network.probability
+    apply_filter(slot.network.filter[:], beams, slot.speech[:])
 
 
 @inline

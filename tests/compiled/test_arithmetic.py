@@ -4,7 +4,7 @@ import pytest
 from robaudio.compiled.arithmetic import follow, log, sigmoid, tanh
 from robaudio.compiled.dense import add_product, add_vector_product
 from robaudio.compiled.jit import kernel
-from robaudio.compiled.structs import Floats, Shorts, Struct, array
+from robaudio.compiled.structs import Floats, Bytes, Struct, array
 
 
 @kernel
@@ -19,14 +19,15 @@ def tabulate(values, results):
 class Matrices(Struct):
     wide: Floats = array(20, 48)
     narrow: Floats = array(20, 32)
-    shorts: Shorts = array(20, 48)
+    codes: Bytes = array(20, 48)
+    steps: Floats = array(20)
 
 
 @kernel
 def multiply(matrices, inputs, wide, narrow, vector):
     add_product(inputs, matrices.wide, wide)
     add_product(inputs, matrices.narrow, narrow)
-    add_vector_product(inputs[0], matrices.shorts, 1e-4, vector)
+    add_vector_product(inputs[0], matrices.codes, matrices.steps, vector)
 
 
 def test_fast_functions_are_as_exact_as_stated():
@@ -44,10 +45,10 @@ def test_fast_functions_are_as_exact_as_stated():
 def test_matrix_products_add_to_their_outputs():
     rng, matrices = np.random.default_rng(0), Matrices()
     matrices.wide, matrices.narrow = rng.normal(size=(20, 48)), rng.normal(size=(20, 32))
-    matrices.shorts = rng.integers(-32767, 32768, (20, 48))
+    matrices.codes, matrices.steps = rng.integers(-127, 128, (20, 48)), rng.random(20) / 100
     inputs = rng.standard_normal((8, 20), np.float32)
     wide, narrow, vector = (np.ones(shape, np.float32) for shape in [(8, 48), (8, 32), 48])
     multiply(matrices, inputs, wide, narrow, vector)
     assert wide == pytest.approx(1 + inputs @ matrices.wide, abs=1e-5)
     assert narrow == pytest.approx(1 + inputs @ matrices.narrow, abs=1e-5)
-    assert vector == pytest.approx(1 + 1e-4 * inputs[0] @ matrices.shorts, abs=1e-5)
+    assert vector == pytest.approx(1 + matrices.steps * inputs[0] @ matrices.codes, abs=1e-5)

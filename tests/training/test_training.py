@@ -71,8 +71,9 @@ def test_the_kernels_compute_what_torch_does(corpora, positions):
     for example in everyone, steered:
         output, probability, spectra, labels = filtered(model, example)
         kernels_output = spectra[:, examples.TARGET]
-        assert (output - kernels_output).norm() < 3e-3 * kernels_output.norm()
-        assert (probability - labels[:, 0]).abs().max() < 5e-3
+        # The kernels round the wide layers' weights to 8 bits.
+        assert (output - kernels_output).norm() < 1e-2 * kernels_output.norm()
+        assert (probability - labels[:, 0]).abs().max() < 2e-2
 
 
 def test_examples_hold_what_the_shipped_network_can_clean(corpora):

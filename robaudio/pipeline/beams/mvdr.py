@@ -35,9 +35,11 @@ _MOST_SURGE = 30.0  # a frame counts for at most this many times V, or a bang wo
 _STALE, _STALE_RATE = 10.0, 0.15  # times the recent peak; and the loss in a frame beyond that
 _PEAK_DECAY = 0.9
 _NEVER_DENORMAL = 1e-28
+_YOUNG = 32  # frames
 
 
 class Mvdr(Struct):
+    frames: int
     evidence: Floats = array(BINS)  # frames of noise seen
     level: Floats = array(BINS)  # V's mean diagonal
     peak: Floats = array(BINS)  # of the microphones' mean power
@@ -70,7 +72,7 @@ def form_beams(
     """Fill `beams` and `snrs` from this frame and the statistics of earlier ones."""
     count, white = layout.count, mvdr.whitened
     for group in range(GROUPS):
-        if tick:
+        if tick and (mvdr.frames < _YOUNG or (mvdr.frames + group) % 2):  # V changes slowly
             _factorise_noise(mvdr, layout, group)
         talker, scale = mvdr.talker[group], 1.0 / get_group(mvdr.level, group)
         first = get(talker, 0) * scale + complex_of(_AIMED_PRIOR, 0.0)
@@ -103,6 +105,7 @@ def learn_beams(
 ) -> None:
     """Take in a frame, the suppressor's output and its `share` of each bin; every 16 ms."""
     offset = complex_of(_NEVER_DENORMAL, _NEVER_DENORMAL)
+    mvdr.frames += 1
     for group in range(GROUPS):
         covariance, talker = mvdr.covariance[group], mvdr.talker[group]
         now, learnt, level = spread(1e-14), spread(1e-28), get_group(mvdr.level, group)
@@ -135,6 +138,7 @@ def learn_beams(
 @kernel
 def doubt_beams(mvdr: Mvdr, kept: float) -> None:
     """The talker or the array has moved: keep only a share of what was learnt, and learn fast."""
+    mvdr.frames = 0
     for group in range(GROUPS):
         for m in range(MOST_MICROPHONES):
             put(

@@ -10,8 +10,9 @@ The wide GRU sees the whole spectrum; the band GRU runs once for each band, with
 from robaudio.compiled.arithmetic import scaled, sigmoid, tanh
 from robaudio.compiled.dense import add_product, add_vector_product
 from robaudio.compiled.jit import inline, kernel
-from robaudio.compiled.structs import Complexes, Floats, Shorts, Struct, array
-from robaudio.core.constants import BINS, PHASES
+from robaudio.compiled.memory import copy_struct
+from robaudio.compiled.structs import Complexes, Floats, Bytes, Struct, array
+from robaudio.core.constants import BINS
 from robaudio.pipeline.beams.mvdr import AIMED, LEARNT
 from robaudio.pipeline.beams.stage import Beams
 from robaudio.pipeline.suppression.features import (
@@ -39,13 +40,13 @@ class Weights(Struct):
     from_above: Floats = array(WIDTH, WIDTH)
     mix_bias: Floats = array(WIDTH)
     squeeze: Floats = array(WIDTH, NARROW)
-    gather: Shorts = array(BANDS * NARROW, WIDE)
+    gather: Bytes = array(BANDS * NARROW, WIDE)
     gather_bias: Floats = array(WIDE)
-    wide_input: Shorts = array(WIDE, 3 * WIDE)
+    wide_input: Bytes = array(WIDE, 3 * WIDE)
     wide_input_bias: Floats = array(3 * WIDE)
-    wide_state: Shorts = array(WIDE, 3 * WIDE)
+    wide_state: Bytes = array(WIDE, 3 * WIDE)
     wide_state_bias: Floats = array(3 * WIDE)
-    spread: Shorts = array(WIDE, BANDS * NARROW)
+    spread: Bytes = array(WIDE, BANDS * NARROW)
     spread_bias: Floats = array(BANDS * NARROW)
     widen: Floats = array(NARROW, WIDTH)
     band_input: Floats = array(WIDTH, 3 * WIDTH)
@@ -61,18 +62,34 @@ class Weights(Struct):
     activity_bias: Floats = array(1)
 
 
-class NetworkState(Struct):
-    """What one slot's network remembers."""
+class Steps(Struct):
+    """The unit of each row of the 8-bit weights."""
 
-    wide: Floats = array(PHASES, WIDE)
-    bands: Floats = array(PHASES, BANDS, WIDTH)
+    gather: Floats = array(BANDS * NARROW)
+    wide_input: Floats = array(WIDE)
+    wide_state: Floats = array(WIDE)
+    spread: Floats = array(WIDE)
+
+
+class Memory(Struct):
+    wide: Floats = array(WIDE)
+    bands: Floats = array(BANDS, WIDTH)
+
+
+class NetworkState(Struct):
+    """What one slot's network remembers, and its latest verdict."""
+
+    memory: Memory
+    probability: float
+    filter: Floats = array(FILTER_TERMS, CELLS)
 
 
 class Network(Struct):
     """The weights, and room for one frame's work; all slots share them."""
 
     weights: Weights
-    step: float  # the unit of the 16-bit weights
+    steps: Steps
+    passing: Memory  # of a frame that is not to be remembered
     encoded: Floats = array(BANDS + 2, WIDTH)  # between two bands of zeros
     mixed: Floats = array(BANDS, WIDTH)
     narrow: Floats = array(BANDS, NARROW)
@@ -82,7 +99,6 @@ class Network(Struct):
     band_gates: Floats = array(2, BANDS, 3 * WIDTH)
     decoded: Floats = array(BANDS, WIDTH)
     outputs: Floats = array(BANDS, BAND_OUTPUTS)
-    filter: Floats = array(FILTER_TERMS, CELLS)
 
 
 @inline
@@ -126,7 +142,7 @@ def _encode(network: Network, inputs: Floats) -> None:
 
 @kernel
 def _run_wide(network: Network, state: Floats) -> float:
-    weights, step, gates = network.weights, network.step, network.wide_gates
+    weights, steps, gates = network.weights, network.steps, network.wide_gates
     for band in range(BANDS):
         for n in range(NARROW):
             network.narrow[band, n] = 0.0
@@ -135,15 +151,15 @@ def _run_wide(network: Network, state: Floats) -> float:
         for n in range(NARROW):
             network.flat[band * NARROW + n] = network.narrow[band, n]
     _copy(weights.gather_bias[:], network.gathered[:])
-    add_vector_product(network.flat[:], weights.gather, step, network.gathered[:])
+    add_vector_product(network.flat[:], weights.gather, steps.gather, network.gathered[:])
     _rectify(network.gathered[:])
     _copy(weights.wide_input_bias[:], gates[0])
     _copy(weights.wide_state_bias[:], gates[1])
-    add_vector_product(network.gathered[:], weights.wide_input, step, gates[0])
-    add_vector_product(state, weights.wide_state, step, gates[1])
+    add_vector_product(network.gathered[:], weights.wide_input, steps.wide_input, gates[0])
+    add_vector_product(state, weights.wide_state, steps.wide_state, gates[1])
     _gru(gates[0], gates[1], state)
     _copy(weights.spread_bias[:], network.flat[:])
-    add_vector_product(state, weights.spread, step, network.flat[:])
+    add_vector_product(state, weights.spread, steps.spread, network.flat[:])
     for band in range(BANDS):
         for n in range(NARROW):
             network.narrow[band, n] = network.flat[band * NARROW + n]
@@ -174,26 +190,31 @@ def _run_bands(network: Network, state: Floats) -> None:
 
 
 @kernel
-def infer(network: Network, state: NetworkState, inputs: Floats, phase: int) -> float:
-    """Fill `network.filter` from one frame's inputs, and return the probability of speech."""
+def infer(network: Network, state: NetworkState, inputs: Floats, tick: bool) -> None:
+    """Fill the state's `filter` and `probability` of speech from one frame's inputs.
+
+    The network was trained on a frame every 16 ms, so it remembers only those of a `tick`.
+    """
+    memory = state.memory if tick else network.passing
+    if not tick:
+        copy_struct(state.memory, memory)
     _encode(network, inputs)
-    probability = _run_wide(network, state.wide[phase])
-    _run_bands(network, state.bands[phase])
-    terms = network.filter
+    state.probability = _run_wide(network, memory.wide[:])
+    _run_bands(network, memory.bands[:])
+    terms = state.filter
     for term in range(FILTER_TERMS):
         for band in range(BANDS):
             for c in range(BAND_CELLS):
                 terms[term, BAND_CELLS * band + c] = network.outputs[band, BAND_CELLS * term + c]
     for c in range(CELLS):
         terms[0, c] = sigmoid(terms[0, c])
-    return probability
 
 
 @kernel
-def apply_filter(network: Network, beams: Beams, speech: Complexes) -> None:
+def apply_filter(terms: Floats, beams: Beams, speech: Complexes) -> None:
     """speech = gain·(beam − a·predicted noise − b·ICA noise + c·null + d·(aimed − beam)
     + e·(learnt − beam)). The terms are in that order, with c's real and imaginary parts."""
-    terms, pair, mvdr = network.filter, beams.pair, beams.mvdr.beams
+    pair, mvdr = beams.pair, beams.mvdr.beams
     for k in range(BINS):
         c, beam = CELL_OF_BIN[k], pair.toward[k]
         noise = scaled(pair.predicted[k], terms[1, c]) + scaled(

@@ -10,7 +10,7 @@ import numpy as np
 
 from robaudio.compiled.structs import Floats
 from robaudio.pipeline.suppression.features import BAND_CELLS, FEATURE_VERSION, PAIR_INPUTS
-from robaudio.pipeline.suppression.network import WIDTH, Network, Weights
+from robaudio.pipeline.suppression.network import WIDTH, Network, Steps, Weights
 
 FORMAT_VERSION = 2
 DEFAULT_WEIGHTS = Path(__file__).parents[2] / "data" / "suppressor.npz"
@@ -54,20 +54,24 @@ def widened(arrays: Mapping[str, Floats]) -> dict[str, Floats]:
 
 def install_weights(network: Network, arrays: Mapping[str, Floats]) -> None:
     packed = _default_packed() if arrays is _default_weights() else _pack(arrays)
-    network.weights, network.step = packed
+    network.weights, network.steps = packed
 
 
-def _pack(arrays: Mapping[str, Floats]) -> tuple[Weights, float]:
-    """As the kernels hold them, and the unit of those that are integers."""
-    weights, shorts = Weights(), [name for name in NAMES if Weights.dtype[name].base == np.int16]
-    step = max(1e-6, *(float(abs(arrays[name]).max()) for name in shorts)) / 32767
+def _pack(arrays: Mapping[str, Floats]) -> tuple[Weights, Steps]:
+    """As the kernels hold them."""
+    weights, steps = Weights(), Steps()
     for name in NAMES:
-        setattr(weights, name, np.rint(arrays[name] / step) if name in shorts else arrays[name])
-    return weights, step
+        values = arrays[name]
+        if name in Steps.__annotations__:
+            units = np.maximum(abs(values).max(axis=1), 1e-6) / 127
+            values = np.rint(values / units[:, None])
+            setattr(steps, name, units)
+        setattr(weights, name, values)
+    return weights, steps
 
 
 @functools.cache
-def _default_packed() -> tuple[Weights, float]:
+def _default_packed() -> tuple[Weights, Steps]:
     return _pack(_default_weights())
 
 

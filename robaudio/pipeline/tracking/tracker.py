@@ -55,6 +55,7 @@ _APART_IN_A_LINE, _APART = 20.0, 28.0  # degrees, under which two talkers are on
 _TRACK_HASTE = 0.4
 _FIRST_WEIGHT = 4.0  # of the votes that a new track is taken to have
 _UNSURE = 30
+_EARLY_TICKS, _WHITENING_TICKS = 60, 3  # after the first, one group of bins is renewed this often
 _CLEARED_FADE = 0.99
 
 
@@ -241,7 +242,10 @@ def follow_talkers(
     finder, claimed = tracker.finder, 0.0
     tracker.ticks += 1
     tracker.unsure = max(tracker.unsure - (probability > 0.5), 0)
-    _whiten_against(finder, layout, mvdr, FIRST_GROUP + tracker.ticks % (END_GROUP - FIRST_GROUP))
+    period = 1 if tracker.ticks < _EARLY_TICKS else _WHITENING_TICKS
+    if tracker.ticks % period == 0:
+        group = FIRST_GROUP + tracker.ticks // period % (END_GROUP - FIRST_GROUP)
+        _whiten_against(finder, layout, mvdr, group)
     _weigh_bins(tracker, spectra[0], share, mvdr.snrs[ALL], probability)
     for t in range(MOST_TALKERS):
         claimed += tracker.tracks[t].share * single(tracker.tracks[t].exists)
