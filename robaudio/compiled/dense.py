@@ -4,7 +4,7 @@ from typing import Any
 
 from robaudio.compiled.arithmetic import single
 from robaudio.compiled.jit import inline
-from robaudio.compiled.structs import Floats, Bytes
+from robaudio.compiled.structs import Bytes, Floats
 from robaudio.compiled.vectors import WIDE_LANES, load_wide, store
 
 Triple = tuple[Any, Any, Any]

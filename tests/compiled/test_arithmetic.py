@@ -4,7 +4,7 @@ import pytest
 from robaudio.compiled.arithmetic import follow, log, sigmoid, tanh
 from robaudio.compiled.dense import add_product, add_vector_product
 from robaudio.compiled.jit import kernel
-from robaudio.compiled.structs import Floats, Bytes, Struct, array
+from robaudio.compiled.structs import Bytes, Floats, Struct, array
 
 
 @kernel

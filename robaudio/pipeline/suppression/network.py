@@ -11,7 +11,7 @@ from robaudio.compiled.arithmetic import scaled, sigmoid, tanh
 from robaudio.compiled.dense import add_product, add_vector_product
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.memory import copy_struct
-from robaudio.compiled.structs import Complexes, Floats, Bytes, Struct, array
+from robaudio.compiled.structs import Bytes, Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS
 from robaudio.pipeline.beams.mvdr import AIMED, LEARNT
 from robaudio.pipeline.beams.stage import Beams
