@@ -29,11 +29,17 @@ from robaudio.simulation.demo import CONVERSATION_ARRAY, conversation
 CASES = ("no page", "Chromium", "a page that listens", "a page that has stopped reading")
 SETTLING = 3.0  # s
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# Only those count whose spectrogram has something new at its right edge.
 COUNT_PICTURES = """
 window.pictures = 0;
+let earlier = "";
 const clear = CanvasRenderingContext2D.prototype.clearRect;
 CanvasRenderingContext2D.prototype.clearRect = function (...area) {
-  pictures += this.canvas.id === "room";
+  if (this.canvas.id === "before" && this.canvas.width > 1) {
+    const edge = this.getImageData(this.canvas.width - 2, 0, 1, this.canvas.height).data.join();
+    pictures += edge !== earlier;
+    earlier = edge;
+  }
   clear.apply(this, area);
 };"""
 
@@ -43,12 +49,12 @@ async def be_a_page(url, case, frames):
         aiohttp.ClientSession() as session,
         session.ws_connect(url.replace("/?", "/socket?")) as socket,
     ):
-        frames.value = 1
+        frames.value = 1  # it has begun; only a browser draws any
         if "stopped" in case:
             time.sleep(1e6)
         await socket.send_json({"listen": "raw"})
-        async for message in socket:
-            frames.value += message.type is aiohttp.WSMsgType.TEXT
+        async for _ in socket:
+            pass
 
 
 def run_page(url, case, frames):
@@ -84,12 +90,12 @@ def measure(case, devices, sound, seconds):
         player.kill()
         if page.is_alive():
             page.kill()
-        cpu, sent, grown = np.diff(readings, axis=0)[0]
+        cpu, drawn, grown = np.diff(readings, axis=0)[0]
         lost = stream.statistics().lost
     return (
         case,
         f"{cpu / seconds:.2%}",
-        f"{sent / seconds:.1f}",
+        f"{drawn / seconds:.1f}" if case == "Chromium" else "",
         f"{grown / 1e6:.1f}",
         f"{lost:.2f}",
     )
@@ -103,7 +109,7 @@ def main():
     sound = np.tile(conversation(), (int(seconds) // 20 + 2, 1))
     with virtual_audio(n_channels=sound.shape[1]) as devices:
         print_table(
-            ["with", "of a core", "frames a second", "memory grown, MB", "input lost, s"],
+            ["with", "of a core", "new pictures a second", "memory grown, MB", "input lost, s"],
             (measure(case, devices, sound, seconds) for case in CASES),
         )
 

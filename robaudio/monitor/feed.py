@@ -20,10 +20,12 @@ from robaudio.live.statistics import measure
 from robaudio.monitor import readings
 from robaudio.monitor.view import View, encode, name_of, setup, unprocessed_audio
 
-INTERVAL = 1 / 22  # s between frames. Each costs about the same, however much it holds
+# Seconds between frames. Each costs about the same, however many columns it holds, and the page
+# plays those out at its own rate.
+INTERVAL = 0.1
 PAST = 30.0  # s that a page is shown when it opens
 _FIGURES_INTERVAL = 0.5  # s
-_MOST_WAITING = 50  # frames for one page; a slower one loses the oldest
+_MOST_WAITING = 20  # frames for one page; a slower one loses the oldest
 _MOST_KEPT = 120 * RATE  # samples of utterances
 
 

@@ -27,6 +27,7 @@ class Miss:
     threshold: float = 1.0
     under_robot: bool = False
     azimuth: float | None = None  # only of a voice that is ignored
+    steered: bool = False  # while it was
 
     @property
     def reason(self) -> str:
@@ -50,7 +51,7 @@ class NearMisses:
     def __init__(self) -> None:
         self._spells: dict[int, Miss] = {}  # by lane
 
-    def add(self, chunk: Chunk) -> list[Miss]:
+    def add(self, chunk: Chunk, steered: bool) -> list[Miss]:
         """The misses that are now certain: no utterance that starts later will hold them."""
         hops, step, found = chunk.hops, chunk.hop / RATE, []
         talkers = hops["talkers"]
@@ -68,7 +69,9 @@ class NearMisses:
                 spell.under_robot |= bool(hops["robot_speaks"][n])
             for lane, is_ignored in enumerate(ignored[n]):
                 if is_ignored:
-                    self._extend(lane, time, step).azimuth = float(talkers["azimuth"][n, lane])
+                    spell = self._extend(lane, time, step)
+                    spell.azimuth = float(talkers["azimuth"][n, lane])
+                    spell.steered |= steered
         return list(filter(_counts, found))
 
     def flush(self) -> list[Miss]:

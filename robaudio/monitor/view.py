@@ -72,14 +72,15 @@ class View:
             data = base64.b64encode(columns.tobytes()).decode()
             messages.append({"type": "columns", "first": first, "data": data})
             messages += self._read_hops(chunk)
-            messages += map(self._miss, self._misses.add(chunk))
+            steered = self._status.get("direction") is not None
+            messages += map(_miss, self._misses.add(chunk, steered))
         for event in chunk.events:
             if words := wording.of_event(event):
                 messages.append(note(event["time"], *words))
         return [*messages, *map(_utterance, chunk.utterances)]
 
     def flush(self) -> list[Message]:
-        return list(map(self._miss, self._misses.flush()))
+        return list(map(_miss, self._misses.flush()))
 
     def _read_hops(self, chunk: Chunk) -> list[Message]:
         messages, time = [], max(self._next_reading, chunk.time)
@@ -88,10 +89,11 @@ class View:
             self._next_reading = time = time + _READING_INTERVAL
         return messages
 
-    def _miss(self, miss: Miss) -> Message:
-        label, text = wording.of_miss(miss, self._status.get("direction") is not None)
-        span = {"time": round(miss.start, 3), "end": round(miss.end, 3)}
-        return {"type": "miss", **span, "label": label, "text": text}
+
+def _miss(miss: Miss) -> Message:
+    label, text = wording.of_miss(miss)
+    span = {"time": round(miss.start, 3), "end": round(miss.end, 3)}
+    return {"type": "miss", **span, "label": label, "text": text}
 
 
 def _utterance(utterance: Utterance) -> Message:

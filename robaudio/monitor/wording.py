@@ -22,11 +22,11 @@ def of_utterance(utterance: Utterance) -> str:
     return f"Talker {utterance.talker} spoke for {seconds:.1f} s{_direction(utterance.azimuth)}."
 
 
-def of_miss(miss: Miss, steered: bool) -> tuple[str, str]:
+def of_miss(miss: Miss) -> tuple[str, str]:
     """A label, and the whole reason with its remedy."""
     if miss.azimuth is not None:
-        why = "away from the steered direction" if steered else "in an ignored sector"
-        label = "steered away" if steered else "ignored sector"
+        why = "away from the steered direction" if miss.steered else "in an ignored sector"
+        label = "steered away" if miss.steered else "ignored sector"
         return label, f"Left out a voice{_direction(miss.azimuth)}: it is {why}."
     reached = (
         f"It reached {math.floor(100 * miss.peak)}%, and speech starts above {miss.threshold:.0%}"

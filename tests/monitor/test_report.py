@@ -76,6 +76,20 @@ def test_it_fits_a_phone_and_follows_the_systems_theme(written, page):
     assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 
+def test_a_finger_drags_a_sector_up_the_side_of_the_room(written, page):
+    page.set_viewport_size({"width": 390, "height": 600})
+    fingers = page.context.new_cdp_session(page)
+    fingers.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    page.goto((written / "r.html").as_uri())
+    expect(page.locator("#microphones li")).to_have_count(4)
+    box = page.locator("#room").bounding_box()
+    x, y = box["x"] + box["width"] / 2 - 100, box["y"] + box["height"] / 2
+    for kind, down in ("Start", 58), ("Move", 30), ("Move", 0), ("Move", -58), ("End", -58):
+        touch = {"type": f"touch{kind}", "touchPoints": [{"x": x, "y": y + down}]}
+        fingers.send("Input.dispatchTouchEvent", touch)
+    expect(page.locator("#flags")).to_have_value("--ignore 60:120")
+
+
 @pytest.mark.parametrize("shape", [(0, 2), (100, 2), (20000, 1)])
 def test_empty_short_and_mono_recordings_open(shape, tmp_path, page):
     soundfile.write(tmp_path / "in.wav", np.random.default_rng(0).normal(0, 0.01, shape), 16000)

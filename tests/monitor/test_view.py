@@ -87,6 +87,15 @@ def test_a_near_miss_has_its_reason_however_the_chunks_are_cut(spells, label, wo
     assert words in miss["text"]
 
 
+def test_a_voice_that_was_steered_away_is_told_so_after_the_steering_ends():
+    view, (during, after) = View(), np.split(hops_with(*IGNORED), [90])
+    view.status(0.0, {"direction": 0})
+    view.add(Chunk(during, 256, 0.0))
+    view.status(1.44, {"direction": None})
+    [miss] = of_type("miss", view.add(Chunk(after, 256, 1.44)))
+    assert miss["label"] == "steered away"
+
+
 @pytest.mark.parametrize(
     "spells",
     [

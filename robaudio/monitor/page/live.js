@@ -7,7 +7,7 @@ import { Speaker } from "speaker";
 
 const KEPT = 300; // s, for a frozen view
 const MOST_ENTRIES = 200;
-const SMOOTHING = 0.1; // s by which the picture trails the data, so that it scrolls evenly
+const SMOOTHING = 0.18; // s by which the picture trails the data, which comes every 0.1 s
 
 const localSeconds = () => performance.now() / 1000;
 

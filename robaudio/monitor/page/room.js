@@ -7,6 +7,9 @@ const TRAIL = 6; // s
 const HUB = 0.2; // these are shares of the radius
 const RIM = 0.86;
 
+/** Of the circle in a canvas of this size, which leaves room for its labels. */
+export const radiusIn = (width, height) => Math.max(Math.min(width, height) / 2 - 34, 1);
+
 function disc(pen, [x, y], radius) {
   pen.beginPath();
   pen.arc(x, y, radius, 0, 2 * Math.PI);
@@ -159,7 +162,7 @@ function listTalkers(history, talkers) {
 export function drawRoom(frame, { aim, focus }) {
   const { history, column, status } = frame;
   const { pen, width, height } = surface(byId("room"));
-  const [radius, facing] = [Math.max(Math.min(width, height) / 2 - 34, 1), column?.facing ?? 0];
+  const [radius, facing] = [radiusIn(width, height), column?.facing ?? 0];
   const talkers = (column?.talkers ?? []).sort((a, b) => a.id - b.id);
   const placed = talkers.filter(({ azimuth }) => !Number.isNaN(azimuth));
   const blind = status.positions?.length < 2 || placed.length < talkers.length;
@@ -177,9 +180,9 @@ export function drawRoom(frame, { aim, focus }) {
       );
   }
   if (hasMirror) caption(pen, "mirror: sounds the same", point(facing + 180, 0.42 * radius));
-  if (blind) caption(pen, "no directions", point(0, 0.53 * radius));
   drawMicrophones(pen, radius, status, facing);
   drawTrails(pen, radius, frame);
+  if (blind) caption(pen, "no directions", point(0, 0.53 * radius));
   for (const talker of placed) {
     const tint = colour(history.colourOf(talker.id));
     if (hasMirror)

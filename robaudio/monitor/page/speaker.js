@@ -1,7 +1,7 @@
 // Plays a stream's audio as it arrives, a little late, so that the network may stumble.
 
 const RATE = 16000;
-const DELAY = 0.15; // s
+const DELAY = 0.2; // s
 const LONGEST_DELAY = 0.6;
 
 export class Speaker {

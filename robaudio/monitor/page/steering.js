@@ -1,6 +1,7 @@
 // Steering and ignoring, by pointer and by keys, and the options that would make them permanent.
 import { azimuthOf, degreesText, extent, wrap } from "angles";
 import { byId, element, reconcile, setText } from "dom";
+import { radiusIn } from "room";
 
 const KEY_STEP = 5; // degrees
 const LEAST_SECTOR = 4;
@@ -54,6 +55,12 @@ export class Steering {
       room.setPointerCapture(event.pointerId);
       this.#aimAt(pointed(event));
       this.#beginSweep();
+    });
+    // A finger in the circle drags a sector; beside it, it scrolls the page.
+    on("touchstart", (event) => {
+      const [{ clientX, clientY }, box] = [event.touches[0], room.getBoundingClientRect()];
+      const [x, y] = [clientX - box.x - box.width / 2, clientY - box.y - box.height / 2];
+      if (Math.hypot(x, y) < radiusIn(box.width, box.height)) event.preventDefault();
     });
     on("pointermove", (event) => this.#aimAt(pointed(event)));
     on("pointerup", () => this.#sweep && (this.#endSweep() || request({ direction: this.#aim })));
