@@ -80,6 +80,17 @@ def test_the_assumed_spacing_is_left_alone_when_it_is_right(seed):
     assert run(scene.mixture + hiss(scene.mixture, 10 ** rng.uniform(-4, -2.5)))[1] == []
 
 
+@pytest.mark.parametrize(
+    ("spacing", "distance", "azimuth"),
+    [(0.0215, 0.1, -70), (0.0215, 0.3, 80), (0.045, 0.15, 60), (0.14, 0.25, -20)],
+)
+def test_a_machine_nearby_is_neither_a_skew_nor_a_narrower_pair(spacing, distance, azimuth):
+    rng, audio = np.random.default_rng(3), talker(40, spacing=spacing, lead=4.0).mixture
+    response = simulation.Room().response(rng, simulation.pair(spacing), distance, azimuth)
+    fan = simulation.play(rng.standard_normal(len(audio)), response)
+    assert run((audio + 0.005 * fan / fan.std())[: 9 * RATE], spacing=spacing)[1] == []
+
+
 def test_a_given_spacing_is_kept_but_contradicted_once():
     chunk, (event,) = run(talker(spacing=0.09).mixture, spacing=0.03)
     assert (event["state"], event["spacing"]) == ("wrong_spacing", pytest.approx(0.09, rel=0.15))

@@ -20,9 +20,11 @@ from robaudio.core.constants import FRAME, RATE
 from robaudio.core.settings import DEFAULT_SPACING
 from robaudio.dsp.acoustics import SOUND_SPEED, diffuse_coherence
 from robaudio.pipeline.calibration.coherence import (
+    FADING,
     FIRST_BIN,
     KINDS,
     ONSET,
+    STEADY,
     ZONE_BINS,
     ZONES,
     Coherence,
@@ -53,6 +55,7 @@ _HISSES = np.array(
 _COLOUR = (1 + 700 / _FREQUENCIES).astype(np.float32)  # of the most hiss that is tried
 _WORTHS = np.array([0.5, 1, 1], np.float32)  # of each kind
 _RELUCTANCE, _SKEW_RELUCTANCE = 0.02, 0.06  # to take tails or floor for a plane wave
+_MACHINE = 0.72  # directness of a floor that is a machine nearby; diffuse at 21.5 mm, it has 0.65
 _LEAST_MISFIT = 0.004  # what no real room and array would come within
 _BODY_EFFECT = 1.3  # a housing or an uneven room makes a spacing seem this much more or less
 # In units of misfit.
@@ -250,14 +253,28 @@ def _find_skew(fit: Fit, hiss: int) -> None:
 
 
 @kernel
+def _summarise(fit: Fit) -> None:
+    fit.weight = fit.scatter = fit.energy = 0.0
+    for kind in range(KINDS):
+        _summarise_kind(fit, kind)
+
+
+@kernel
 def fit_pair(fit: Fit, coherence: Coherence) -> None:
     """Fill in `fit`. The weight of its misfits is zero if too little was heard."""
     zero(fit)
     for kind in range(KINDS):
         _read_kind(fit, coherence, kind)
-        _summarise_kind(fit, kind)
+    _summarise(fit)
+    if fit.weight < _LEAST_WEIGHT:
+        return
+    _, hiss = _profile(fit, 0, _RELUCTANCE, fit.misfits)
+    if fit.directness[STEADY] > _MACHINE:
+        # Its delay would pass for a skew, between microphones that are all but in one place.
+        zero(fit.trust[STEADY])
+        _summarise(fit)
     if fit.weight >= _LEAST_WEIGHT:
-        _find_skew(fit, _profile(fit, 0, _RELUCTANCE, fit.misfits)[1])
+        _find_skew(fit, hiss)
 
 
 @kernel
@@ -301,9 +318,20 @@ def hints_at_skew(fit: Fit, spacing: float) -> bool:
 
 
 @kernel
+def lacks_tails(fit: Fit) -> bool:
+    """Without them, the direct sound of one source nearby passes for a much narrower pair."""
+    weight = 0.0
+    for band in range(_BANDS):
+        weight += fit.trust[FADING, band]
+    return weight < _LEAST_WEIGHT
+
+
+@kernel
 def shows_skew(fit: Fit, spacing: float) -> bool:
     """A room's sound can lean to one side like a small skew, or a large one at a wide pair."""
     if fit.likely_gain < 0.8:
+        return False
+    if lacks_tails(fit) and objection(fit.skewed, spacing / _BODY_EFFECT, 1.0) > _AS_GOOD:
         return False
     if best_spacing(fit.skewed)[0] > 0.07 or abs(fit.skew) < _SAMPLE:
         return fit.sure_gain > 1.2

@@ -43,6 +43,7 @@ from robaudio.pipeline.calibration.spacing import (
     best_spacing,
     contradicts,
     hints_at_skew,
+    lacks_tails,
     objection,
     shows_skew,
 )
@@ -215,6 +216,7 @@ def _weigh_spacing(calibration: Calibration, layout: Layout, row: int) -> None:
     misfits, early = baseline.misfits, is_early(calibration.survey)
     if report.spacing_source == GIVEN:
         is_wrong = not calibration.doubted and not early and contradicts(misfits, spacing)
+        is_wrong &= heard > 2.0 * _NARROWEST or not lacks_tails(calibration.survey.fit)
     elif heard < min(spacing, DEFAULT_SPACING) and (early or heard < _NARROWEST):
         is_wrong = False  # one plane wave would pass for a narrow pair's diffuse noise
     elif report.spacing_source == MEASURED:
