@@ -3,6 +3,8 @@
 import numpy as np
 
 from robaudio.core.settings import Settings
+from robaudio.live.defaults import DEFAULT_BUFFER
+from robaudio.live.devices.supervisor import output_buffering
 from robaudio.live.realtime.device_buffer import SharedBuffer, block_time, exchange
 from robaudio.live.realtime.offline import OfflineEngine
 from robaudio.live.realtime.playout import attach
@@ -41,6 +43,8 @@ class Devices:
         self.offline = OfflineEngine(Settings(**{"suppressor": "none", "gain": 0, **settings}))
         self.engine, self.output, self.rate = self.offline.engine, SharedBuffer(), output_rate
         self.output.configure(False, output_rate, 1, block_time())
+        self.output.state.patience = output_buffering(block_time(), DEFAULT_BUFFER)[1]
+        self._asked = []  # [samples, how many are filled, when they were asked for, their times]
         rates = (output_rate, RATE) if lane == "reference" else (RATE, output_rate)
         attach(getattr(self.engine, lane), self.output, *rates)
         self.drift, self.jitter, self.random = drift, jitter, np.random.default_rng(0)
@@ -60,12 +64,23 @@ class Devices:
             while (due := self.output_periods * output_period) < now:
                 self.output_periods += 1
                 if "output" not in stalled:
-                    played.append(np.empty(frames, np.float32))
-                    times.append(due + output_period / frames * np.arange(frames))
-                    late = self.jitter * self.random.random() ** 3
-                    exchange(self.output.address, played[-1], due + late, False)
+                    asked = due + self.jitter * self.random.random() ** 3
+                    at = due + output_period / frames * np.arange(frames)
+                    self._asked.append([np.empty(frames, np.float32), 0, asked, at])
+                    self._serve(asked, played, times)
             if "input" not in stalled:
                 self.offline.capture(np.repeat(heard[:, None], 2, axis=1), now)
             if "engine" not in stalled:
                 self.offline.hop_loop()
+            if "output" not in stalled:
+                self._serve(now, played, times)
         return np.concatenate(played), np.concatenate(times)
+
+    def _serve(self, now, played, times):
+        """As the output's callback, which waits a while for audio that is late."""
+        while self._asked:
+            samples, filled, asked, at = request = self._asked[0]
+            request[1] += exchange(self.output.address, samples[filled:], max(asked, now), False)
+            if request[1] < len(samples):
+                return
+            played.append(samples), times.append(at), self._asked.pop(0)

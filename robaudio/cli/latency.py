@@ -15,10 +15,17 @@ from robaudio.files.outputs import check_outputs, check_picture
 from robaudio.live.defaults import DEFAULT_BUFFER
 
 if TYPE_CHECKING:
-    from robaudio.compiled.structs import Floats
-    from robaudio.diagnosis.latency import RoundTrip
+    from robaudio.diagnosis.latency import HopTimes
+    from robaudio.diagnosis.latency_trip import RoundTrip
 
 REPORT_VERSION = 1
+
+_LIGHTER = "try --talkers 1, no --low-latency, or --suppressor subtraction"
+_SHORTFALLS = {
+    "idle": ("", _LIGHTER),
+    "with_echo": (" while the robot talks", _LIGHTER),
+    "under_load": (" beside busy programs", "allow real-time priority (ulimit -r), or free a core"),
+}
 
 
 @with_settings()
@@ -39,68 +46,89 @@ def latency(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result.")] = None,
     force: Force = False,
 ) -> None:
-    """Measure the delay: the algorithm's, each hop's computing, and a device loop's round trip."""
+    """Measure the delay, and whether this computer keeps up with these settings."""
     check_picture(plot)
-    if device and not output:
-        raise ValueError("the round trip plays a probe: name the device for it with --output")
     check_outputs([plot] if plot else [], (), force)
     prepare_kernels()
     from robaudio.core.constants import RATE
-    from robaudio.diagnosis.latency import busy_program, time_hops, time_round_trip
-    from robaudio.live.devices.discovery import Device, input_format
-    from robaudio.live.realtime.offline import OfflineEngine
+    from robaudio.diagnosis.latency import busy_program, time_hops
+    from robaudio.diagnosis.latency_scene import busiest_scene
+    from robaudio.diagnosis.latency_trip import time_round_trip
+    from robaudio.live.devices.discovery import Device, find_input, input_format
+    from robaudio.pipeline.chain import new_chain
 
-    _, rate, n_channels = input_format(Device("", "", None, [RATE]), settings)
-    idle, loaded = (OfflineEngine(settings, rate, n_channels) for _ in range(2))
+    found = find_input(device) if device or output else Device("", "", None, [RATE, 48000])
+    layout = input_format(found, settings)
+    quiet, talking = (busiest_scene(*layout, echo) for echo in (False, True))
     with progress_bar() as progress:
-        task = progress.add_task("measuring", total=3 if output else 2)
+        task = progress.add_task("measuring", total=4 if output else 3)
         trip = time_round_trip(device, output, buffer, settings) if output else None
         progress.advance(task, bool(trip))
-        costs = {"idle": time_hops(idle, duration)}
+        runs = {"idle": time_hops(quiet, duration)}
+        progress.advance(task)
+        runs["with_echo"] = time_hops(talking, duration)
         progress.advance(task)
         with busy_program(usable_cores()):
-            costs["under_load"] = time_hops(loaded, duration)
+            runs["under_load"] = time_hops(talking, duration)
 
-    hop = idle.chain.hop / RATE
-    report = _report(idle.chain.latency, hop, costs, trip)
-    print(json.dumps(report) if as_json else _table(report))
+    report = build_report(*layout, float(new_chain(*layout).latency), runs, trip)
+    print(json.dumps(report) if as_json else table(report))
     if not trip and not as_json:
         say("for the round trip, loop an output to the input and name it with --output")
     if plot:
         from robaudio.diagnosis.latency_plot import plot_latency
 
-        plot_latency(plot, costs, hop, trip)
+        plot_latency(plot, {name: run.costs for name, run in runs.items()}, runs["idle"].hop, trip)
 
 
 def _milliseconds(**seconds: SupportsFloat) -> dict[str, float]:
     return {f"{name}_ms": round(1000 * float(value), 3) for name, value in seconds.items()}
 
 
-def _report(
-    algorithmic: float, hop: float, costs: dict[str, "Floats"], trip: "RoundTrip | None"
+def build_report(
+    settings: Settings,
+    rate: int,
+    n_channels: int,
+    algorithmic: float,
+    runs: dict[str, "HopTimes"],
+    trip: "RoundTrip | None",
 ) -> dict[str, Any]:
     import numpy as np
 
-    compute = {
-        name: _milliseconds(median=np.median(cost), p99=np.percentile(cost, 99), worst=cost.max())
-        for name, cost in costs.items()
+    def figures(run: "HopTimes") -> dict[str, Any]:
+        median, p99, worst = np.percentile(run.costs, [50, 99, 100])
+        shares = {"load": round(run.load, 4), "adaptation": round(run.adaptation, 4)}
+        return _milliseconds(median=median, p99=p99, worst=worst) | shares
+
+    microphones = len(settings.microphones(n_channels).channels)
+    round_trip = trip and _milliseconds(total=trip.total, ours=trip.ours, devices=trip.devices)
+    return {
+        "version": REPORT_VERSION,
+        "timed": {"microphones": microphones, "rate": rate, "talkers": settings.talkers},
+        **_milliseconds(algorithmic=algorithmic, hop=runs["idle"].hop),
+        "compute": {name: figures(run) | {"keeps_up": run.keeps_up} for name, run in runs.items()},
+        "keeps_up": all(run.keeps_up for run in runs.values()),
+        "round_trip": round_trip,
     }
-    round_trip = trip and _milliseconds(
-        total=trip.total, ours=trip.algorithm + trip.margin, devices=trip.devices
-    )
-    delays = _milliseconds(algorithmic=algorithmic, hop=hop)
-    return {"version": REPORT_VERSION, **delays, "compute": compute, "round_trip": round_trip}
 
 
-def _table(report: dict[str, Any]) -> str:
+def _verdict(report: dict[str, Any]) -> str:
+    timed = "microphones: {microphones} at {rate} Hz, talkers: {talkers}".format(**report["timed"])
+    for name, (when, remedy) in _SHORTFALLS.items():
+        if not report["compute"][name]["keeps_up"]:
+            return f"this computer does NOT keep up{when} ({timed}): {remedy}"
+    return f"this computer keeps up, also with echo and under load ({timed})"
+
+
+def table(report: dict[str, Any]) -> str:
     lines = [
         f"{'algorithmic delay':20}{report['algorithmic_ms']:8.2f} ms",
         f"{'hop':20}{report['hop_ms']:8.2f} ms",
         "",
-        f"{'compute a hop, ms':20}{'median':>8}{'99%':>8}{'worst':>8}",
+        f"{'compute a hop, ms':20}{'median':>8}{'99%':>8}{'worst':>8}{'load':>8}{'adaptation':>12}",
     ]
-    for name, figures in report["compute"].items():
-        lines += [f"  {name.replace('_', ' '):18}" + "".join(f"{v:8.3f}" for v in figures.values())]
+    row = "  {:18}{median_ms:8.3f}{p99_ms:8.3f}{worst_ms:8.3f}{load:8.1%}{adaptation:12.1%}"
+    lines += [row.format(name.replace("_", " "), **run) for name, run in report["compute"].items()]
     if trip := report["round_trip"]:
         lines += [
             "",
@@ -108,4 +136,4 @@ def _table(report: dict[str, Any]) -> str:
             f"{'  robaudio':20}{trip['ours_ms']:8.1f} ms",
             f"{'  devices and air':20}{trip['devices_ms']:8.1f} ms",
         ]
-    return "\n".join(lines)
+    return "\n".join([*lines, "", _verdict(report)])

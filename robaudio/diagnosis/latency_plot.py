@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from robaudio.compiled.structs import Floats
 from robaudio.core.constants import RATE
-from robaudio.diagnosis.latency import RoundTrip
+from robaudio.diagnosis.latency_trip import RoundTrip
 from robaudio.files.outputs import staged
 
 
@@ -27,7 +27,7 @@ def _draw_costs(axes: Axes, costs: dict[str, Floats], hop: float) -> None:
 
 def _draw_round_trip(axes: Axes, trip: RoundTrip) -> None:
     start = 0.0
-    parts = {"algorithm": trip.algorithm, "margin": trip.margin, "devices": trip.devices}
+    parts = {"robaudio": trip.ours, "devices and air": trip.devices}
     for number, (name, seconds) in enumerate(parts.items()):
         label = f"{name}: {1000 * seconds:.0f} ms"
         axes.axvspan(

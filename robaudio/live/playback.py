@@ -20,7 +20,7 @@ from robaudio.live.realtime.ring import Cursor
 from robaudio.live.realtime.voice import Voice
 
 _MOST_WAITING = 1.0  # s that wait beside a full timeline, before their producer does
-_POLL = 0.02  # s, while no hops come
+_POLL = 0.04  # s; a start of speech is acted on at once
 # Speech that began earlier has no start to give. It interrupts once it is this sure for this long.
 _SURE, _INSISTING = 0.9, 0.2 * RATE
 _log = logging.getLogger("robaudio")
@@ -41,6 +41,7 @@ class Playback:
         self._placed = collections.deque[tuple[int, Floats]]()
         self._given = self._passed = 0  # samples in all; the device's frames that were heard
         self._complete = False  # no more will be given
+        self._feeder: asyncio.AbstractEventLoop | None = None  # of asynchronous blocks
         self._error: Exception | None = None
         self._outcome = concurrent.futures.Future[float]()  # the seconds played
         self._outcome.set_running_or_notify_cancel()  # so that a cancelled `await` leaves it be
@@ -57,6 +58,9 @@ class Playback:
 
     def wait(self, timeout: float | None = None) -> bool:
         """True once it has ended, False after `timeout` seconds. Raises what its iterable did."""
+        feeds = self._feeder and self._feeder is asyncio._get_running_loop()
+        if feeds and timeout is None and not (self._complete or self.done):
+            raise RuntimeError("`wait` would hold up the event loop that feeds it: `await` it")
         if not concurrent.futures.wait([self._outcome], timeout).done:
             return False
         if self._error:
@@ -70,6 +74,10 @@ class Playback:
     def stop(self) -> None:
         """Fade it out, or take it off the queue. What was queued after it moves up."""
         self._player.stop([self])
+
+    def __repr__(self) -> str:
+        state = "interrupted" if self.interrupted else "done" if self.done else "under way"
+        return f"Playback({state}, seconds_played={self.seconds_played:.2f})"
 
     def _frames_before(self, place: int) -> int:
         within = (min(max(place - start, 0), len(frames)) for start, frames in self._placed)
@@ -203,14 +211,15 @@ class Player:
             self.stop()
 
     def run(self) -> None:
-        while not self._closed:
-            with self._changed:
-                self._changed.wait_for(lambda: self._queue or self._closed)
-                runs = self._cursor.take() if self._cursor else ()
-                if any(self._interrupts(hops) for _, hops in runs):
-                    self.stop([each for each in self._queue if each._interruptible], True)
-                self._advance()
-            self._listeners.wait(_POLL)
+        with self._listeners.borrow() as listener:
+            while not self._closed:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._queue or self._closed)
+                    runs = self._cursor.take() if self._cursor else ()
+                    if any(self._interrupts(hops) for _, hops in runs):
+                        self.stop([each for each in self._queue if each._interruptible], True)
+                    self._advance()
+                listener.wait(_POLL)
 
     def _interrupts(self, hops: NDArray[Any]) -> bool:
         if ((hops["events"] | hops["talkers"]["events"].T) & STARTED).any():

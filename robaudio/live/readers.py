@@ -12,8 +12,9 @@ from typing import Any, Generic, TypeVar
 
 from robaudio.core.chunks import Chunk
 from robaudio.core.utterances import Utterance
+from robaudio.live.realtime.listeners import Listeners
 from robaudio.live.realtime.reader import Reader
-from robaudio.live.runtime import POLL, Runtime
+from robaudio.live.runtime import LULL, Runtime
 
 Item = TypeVar("Item")
 
@@ -56,10 +57,8 @@ class Place:
 
 
 def _owner() -> object:
-    try:
-        return asyncio.current_task() or threading.current_thread()
-    except RuntimeError:  # no event loop
-        return threading.current_thread()
+    loop = asyncio._get_running_loop()
+    return (loop and asyncio.current_task(loop)) or threading.current_thread()
 
 
 class Bookmarks:
@@ -99,11 +98,15 @@ class Loop(Generic[Item]):
     """
 
     def __init__(
-        self, place: Place, take: Callable[[Place], Item | None], bookmarks: Bookmarks | None = None
+        self,
+        place: Place,
+        take: Callable[[Place], Item | None],
+        listeners: Listeners,
+        bookmarks: Bookmarks | None = None,
     ) -> None:
         self._place, self._take, self._bookmarks, self._moved = place, take, bookmarks, False
         self._lock = bookmarks.lock if bookmarks else threading.RLock()
-        self._creator = weakref.ref(_owner())
+        self._listeners, self._creator = listeners, weakref.ref(_owner())
 
     def _poll(self, end: type[Exception]) -> Item | None:
         place, runtime = self._place, self._place.runtime
@@ -126,10 +129,11 @@ class Loop(Generic[Item]):
         """The next one. TimeoutError after `timeout` seconds, and StopIteration at the end."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         try:
-            while (item := self._poll(StopIteration)) is None:
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise TimeoutError(f"nothing came within {timeout:g} s")
-                self._place.runtime.listeners.wait(min(left, POLL))
+            with self._listeners.borrow() as listener:
+                while (item := self._poll(StopIteration)) is None:
+                    if (left := deadline - time.monotonic()) <= 0:
+                        raise TimeoutError(f"nothing came within {timeout:g} s")
+                    listener.wait(min(left, LULL))
         except BaseException:
             self.close()  # its traceback may keep the loop alive for long
             raise
@@ -146,8 +150,9 @@ class Loop(Generic[Item]):
 
     async def __anext__(self) -> Item:
         try:
-            while (item := self._poll(StopAsyncIteration)) is None:
-                await self._place.runtime.listeners.wait_async(POLL)
+            with self._listeners.borrow() as listener:
+                while (item := self._poll(StopAsyncIteration)) is None:
+                    await listener.wait_async(LULL)
         except BaseException:
             self.close()
             raise

@@ -58,8 +58,11 @@ def _open_wav(
     return WavFile(path, rate, n_channels, dtype, force or is_stream(path), mode)
 
 
-def _write_bytes(pieces: Iterable[bytes], path: Path, force: bool) -> None:
-    """Unbuffered, since a thread that is stuck in a buffered pipe makes Python abort at exit."""
+def write_bytes(source: Callable[[int], Iterable[bytes]], path: Path, force: bool) -> None:
+    """`source` is given the descriptor, and returns the pieces that it does not write itself.
+
+    Unbuffered, since a thread that is stuck in a buffered pipe makes Python abort at exit.
+    """
     if path == STANDARD_STREAM:
         descriptor = os.dup(sys.stdout.fileno())
     else:
@@ -68,7 +71,7 @@ def _write_bytes(pieces: Iterable[bytes], path: Path, force: bool) -> None:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | replace, _ANYONE)
     forgiving = _Forgiving(path)
     try:
-        for piece in pieces:
+        for piece in source(descriptor):
             with forgiving:
                 rest = memoryview(piece)
                 while rest:
@@ -78,13 +81,11 @@ def _write_bytes(pieces: Iterable[bytes], path: Path, force: bool) -> None:
 
 
 def write_events(chunks: Iterable[Chunk], path: Path, force: bool) -> None:
-    _write_bytes((event_lines(chunk.events).encode() for chunk in chunks), path, force)
+    write_bytes(lambda _: (event_lines(chunk.events).encode() for chunk in chunks), path, force)
 
 
 def write_speech(chunks: Iterable[Chunk], path: Path, force: bool) -> None:
-    """To a WAV file, with gaps as silence, or to a pipe as s16le, without them."""
-    if is_stream(path):
-        return _write_bytes((chunk.pcm16.tobytes() for chunk in chunks), path, force)
+    """To a WAV file, with gaps as silence."""
     file, forgiving = None, _Forgiving(path)
     with contextlib.ExitStack() as stack:
         for chunk in chunks:

@@ -13,18 +13,27 @@ import numpy as np
 
 from robaudio.compiled.atomics import store_shared
 from robaudio.compiled.structs import Floats, address_of
-from robaudio.core.chunks import SPEECH_EVENTS, Chunk, log_messages
+from robaudio.core.chunks import SPEECH_EVENTS, Chunk, Event, log_messages
 from robaudio.core.constants import RATE
 from robaudio.core.settings import Settings
+from robaudio.files.outputs import is_stream
 from robaudio.live.devices import sound_server
 from robaudio.live.devices.discovery import Device, input_format
 from robaudio.live.devices.supervisor import Prepare, Supervisor
 from robaudio.live.history import ControlHistory
 from robaudio.live.playback import Player
-from robaudio.live.realtime.device_buffer import SharedBuffer, block_time, callback_code
-from robaudio.live.realtime.engine import adaptation_loop, attach_input, hop_loop, new_engine
+from robaudio.live.realtime.callbacks import callback_code
+from robaudio.live.realtime.device_buffer import SharedBuffer, block_time
+from robaudio.live.realtime.engine import (
+    RELAY_HEADROOM,
+    adaptation_loop,
+    attach_input,
+    hop_loop,
+    new_engine,
+)
 from robaudio.live.realtime.listeners import Listeners
 from robaudio.live.realtime.playout import Playout, attach
+from robaudio.live.realtime.pouring import load_pouring
 from robaudio.live.realtime.priority import raise_priority
 from robaudio.live.realtime.reader import Journal, gap_event
 from robaudio.live.realtime.ring import Cursor
@@ -34,9 +43,11 @@ from robaudio.live.routing import Routing
 from robaudio.pipeline.chain import Chain, hop_of, new_chain
 from robaudio.pipeline.controls import Controls, ControlState
 
-POLL = 0.05  # s, for threads that are in no hurry
+POLL = 0.05  # s, for short waits
+LULL = 0.25  # s between the batches of files, and the looks of a reader that nothing wakes
 GOODBYE = 2.0  # s that closing gives threads which a driver or a full pipe may hold for ever
 
+_ROUND = 0.5  # s between looks at the stream's health: waking Python costs as much as a hop
 _MANY_SPELLS = 10
 _log = logging.getLogger("robaudio")
 
@@ -63,10 +74,11 @@ class Runtime:
         self.routing, self.settings = routing, settings
         self.hop = hop_of(settings)
         self.period = block_time(self.hop)
-        self.engine = new_engine(self.hop, routing.buffer, settings.output_rate, probe)
+        self.engine = new_engine(self.hop, settings.output_rate, probe)
         self.engine.keeps_reference = bool(routing.record or routing.keep_last)
         open_wakeup(self.engine.wakeup, self)
-        self.listeners = Listeners(self.engine)
+        self.listeners = Listeners(self.engine.listeners, self.hop / RATE)
+        self.event_listeners = Listeners(self.engine.event_listeners, POLL)
         self.journal = Journal()
         self.input = Supervisor("input", routing.device, routing.wait, routing.buffer)
         self.controls = Controls(settings)
@@ -94,11 +106,14 @@ class Runtime:
         try:
             self._open_devices()
             # The devices are being looked for, but none is started until the kernels are ready.
-            callback_code()
+            for on_server in (False, True):
+                callback_code(on_server)
             address = address_of(self.engine)
             for loop in (hop_loop, adaptation_loop):
                 loop(address)
             await_wakeup_at(address_of(self.engine.wakeup), 0)
+            if self.routing.output_path and is_stream(self.routing.output_path):
+                load_pouring()
             store_shared(self.engine, "running", 1)
             self._threads.append(self.spawn(self._run_hop_loop))
             self._threads.append(self.spawn(functools.partial(adaptation_loop, address)))
@@ -228,9 +243,10 @@ class Runtime:
 
     def _prepare_speaker(self, device: Device, device_buffer: SharedBuffer) -> None:
         self._configure_output(device, device_buffer, sound_server.ECHO_SINK_RATE)
-        attach(self.engine.relay, device_buffer, sound_server.ECHO_SINK_RATE, device_buffer.rate)
+        rates = sound_server.ECHO_SINK_RATE, device_buffer.rate
+        attach(self.engine.relay, device_buffer, *rates, RELAY_HEADROOM)
         self.voice = Voice(device_buffer)
-        self.player = Player(self.voice, self.engine, self.listeners, self.routing.buffer)
+        self.player = Player(self.voice, self.engine, self.event_listeners, self.routing.buffer)
         self._threads.append(self.spawn(self.player.run))
         self._attach_reference()
 
@@ -249,9 +265,17 @@ class Runtime:
                 self.input.device_buffer.rate,
             )
 
+    def _tell(self, event: Event) -> None:
+        self.journal.add(event)
+        self._wake_readers()
+
+    def _wake_readers(self) -> None:
+        self.listeners.wake()
+        self.event_listeners.wake()
+
     def _report(self, supervisor: Supervisor, state: str, message: str) -> None:
         event = {"type": "device", "state": state, "kind": supervisor.kind, "message": message}
-        self.journal.add({"time": round(self.time, 6), **event})
+        self._tell({"time": round(self.time, 6), **event})
         if supervisor is self._speaker and self.player and state == "lost":
             self.player.stop()  # or it would finish the sentence when it returns
         if state != "missing" or math.isinf(self.routing.wait):  # else an error is soon to follow
@@ -260,25 +284,32 @@ class Runtime:
     def _oversee(self) -> None:
         """Tell what the kernels cannot, and take the stream down when its time has come."""
         engine, last = self.engine, (self.routing.duration or math.inf) + 0.1
-        cursor, howling, dropped = Cursor(engine.ring, np.asarray(engine.hops)), False, 0.0
+        cursor, howling = Cursor(engine.ring, np.asarray(engine.hops)), False
         try:
-            while not self.stopping.wait(POLL) and self.time < last:
-                before, dropped = dropped, self.dropped
-                if dropped == before:  # one event for each spell
-                    self._report_drops(dropped)
-                for _, hops in () if engine.probing else cursor.take():  # a cable gives copies
-                    if (hops["events"] & ~SPEECH_EVENTS).any():
-                        log_messages(Chunk(hops, self.hop, 0.0))
+            while not self.stopping.wait(min(_ROUND, last - self.time)) and self.time < last:
+                self._report_drops(after=POLL)
+                self._log_messages(cursor)
                 if engine.guard.alert and not howling:
                     _log.warning("turned the output down as it began to howl: use headphones")
                 howling = bool(engine.guard.alert)
         finally:
-            self._report_drops(self.dropped)
+            self._report_drops(after=-math.inf)
+            self._log_messages(cursor)
             self._take_down()
 
-    def _report_drops(self, dropped: float) -> None:
-        if dropped > self._drops_told:
-            self.journal.add(gap_event(self.time, dropped - self._drops_told, "playback"))
+    def _log_messages(self, cursor: Cursor) -> None:
+        for _, hops in () if self.engine.probing else cursor.take():  # a cable gives copies
+            if any(events & ~SPEECH_EVENTS for events in hops["events"].tolist()):
+                log_messages(Chunk(hops, self.hop, 0.0))
+
+    def _report_drops(self, after: float) -> None:
+        """One event for each spell, once nothing has been dropped for `after` seconds."""
+        if (dropped := self.dropped) == self._drops_told:
+            return
+        playouts = self.engine.monitor, self.engine.microphone, self.engine.relay
+        ago = clock_time() - float(max(playout.dropped_at for playout in playouts))
+        if ago > after:
+            self._tell(gap_event(self.time - ago, dropped - self._drops_told, "playback"))
             self._drops_told, self._spells = dropped, self._spells + 1
             if self._spells == _MANY_SPELLS:
                 _log.warning("playback keeps dropping audio: give it a larger `buffer`")
@@ -304,4 +335,6 @@ class Runtime:
         self.errors += [
             supervisor.never_found for supervisor in asked_for if supervisor.never_found
         ]
+        store_shared(self.engine, "finished", 1)
         self.ended.set()
+        self._wake_readers()

@@ -69,11 +69,8 @@ def measure(runtime: Runtime) -> Statistics:
     pair = runtime.chain.intake.resampler.channels[: min(runtime.chain.intake.resampler.lanes, 2)]
     state, reason = describe_microphones(hops[-1]["microphones"])
     backlog = max(received - engine.blocks_read, 0) * runtime.period
-    onward = (
-        engine.margin + runtime.routing.buffer
-        if engine.monitor.device_buffer or engine.microphone.device_buffer
-        else 0
-    )
+    margin = max(engine.monitor.margin, engine.microphone.margin)
+    onward = margin + runtime.routing.buffer if margin else 0
     heard = count * runtime.hop / RATE
     return Statistics(
         time=runtime.time,

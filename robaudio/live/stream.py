@@ -11,7 +11,7 @@ import numbers
 import os
 import threading
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import AsyncIterable, Coroutine, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,9 @@ from robaudio.live.devices.discovery import settings_in_force
 from robaudio.live.playable import Playable, as_mono
 from robaudio.live.playback import Playback
 from robaudio.live.readers import Bookmarks, Loop, Place
+from robaudio.live.realtime.pouring import pour_speech
 from robaudio.live.realtime.ring import Cursor
-from robaudio.live.runtime import GOODBYE, POLL, Runtime, join_all
+from robaudio.live.runtime import GOODBYE, LULL, POLL, Runtime, join_all
 from robaudio.live.statistics import Statistics, measure
 from robaudio.pipeline.controls import Steerable
 
@@ -70,29 +71,35 @@ class Stream(Steerable):
             raise
         self.start_time = self.unix_time(0.0)
         routing, path = runtime.routing, runtime.routing.output_path
-        if path:
-            chunks = self._for_writer(promptly=is_stream(path))
+        if path and is_stream(path):
+            pour = functools.partial(
+                pour_speech, runtime.engine, runtime.listeners.borrow(), routing.duration
+            )
+            self._writers.append(runtime.spawn(lambda: recordings.write_bytes(pour, path, True)))
+        elif path:
+            chunks = self._for_writer()
             self._writers.append(
                 runtime.spawn(lambda: recordings.write_speech(chunks, path, routing.force))
             )
         if routing.events:
             task = functools.partial(
-                recordings.write_events, self._for_writer(), Path(routing.events)
+                recordings.write_events, self._for_writer(at_events=True), Path(routing.events)
             )
             self._writers.append(runtime.spawn(lambda: task(routing.force)))
         if routing.record:
             self._writers.append(runtime.spawn(self._record))
 
-    def _for_writer(self, promptly: bool = False) -> Iterator[Chunk]:
-        """Unless `promptly`, in batches. Errors are left for the program's own loop."""
-        runtime = self._runtime
-        place, wait = Place(runtime), runtime.listeners.wait if promptly else runtime.ended.wait
-        while not place.finished:
-            wait(POLL)
-            yield from iter(place.next_chunk, None)
+    def _for_writer(self, at_events: bool = False) -> Iterator[Chunk]:
+        """In batches, and promptly `at_events`. Errors are left for the program's own loop."""
+        runtime, place = self._runtime, Place(self._runtime)
+        with runtime.event_listeners.borrow() as listener:
+            while not place.finished:
+                yield from iter(place.next_chunk, None)
+                if not place.finished:
+                    (listener.wait if at_events else runtime.ended.wait)(LULL)
 
     def _record(self) -> None:
-        routing, runs = self._runtime.routing, self.raw()
+        routing, runs = self._runtime.routing, self._raw(LULL)
         if routing.record and (first := next(runs, None)):
             runs, path = itertools.chain([first], runs), Path(routing.record)
             if routing.records_to_folder:
@@ -131,7 +138,9 @@ class Stream(Steerable):
 
     def __iter__(self) -> Loop[Chunk]:
         """Each chunk is all that came since the last, up to any gap. It may hold events alone."""
-        return Loop(self._bookmarks.begin(), Place.next_chunk, self._bookmarks)
+        return Loop(
+            self._bookmarks.begin(), Place.next_chunk, self._runtime.listeners, self._bookmarks
+        )
 
     __aiter__ = __iter__
 
@@ -148,14 +157,23 @@ class Stream(Steerable):
 
     def utterances(self) -> Loop[Utterance]:
         """Whole utterances, ready for a recogniser, in place of the chunks that finish them."""
-        return Loop(self._bookmarks.begin(), Place.next_utterance, self._bookmarks)
+        return Loop(
+            self._bookmarks.begin(),
+            Place.next_utterance,
+            self._runtime.event_listeners,
+            self._bookmarks,
+        )
 
     def chunks(self, backlog: bool = True) -> Loop[Chunk]:
         """A loop that no other follows on from. It begins at the stream's start, or else now."""
-        return Loop(Place(self._runtime, math.inf if backlog else 0), Place.next_chunk)
+        place = Place(self._runtime, math.inf if backlog else 0)
+        return Loop(place, Place.next_chunk, self._runtime.listeners)
 
     def raw(self) -> Iterator[tuple[int, Floats]]:
         """The device's own audio from the start, as runs of (first frame, (frames, channels))."""
+        return self._raw(POLL)
+
+    def _raw(self, interval: float) -> Iterator[tuple[int, Floats]]:
         runtime, device_buffer = self._runtime, self._runtime.input.device_buffer
         while not load_shared(runtime.engine, "input"):
             if runtime.ended.wait(POLL):
@@ -167,7 +185,7 @@ class Stream(Steerable):
             else 1 << 62
         )
         while not ended:
-            ended = runtime.ended.wait(POLL)
+            ended = runtime.ended.wait(interval)
             for start, blocks in cursor.take():
                 if start < last:
                     yield start, blocks.reshape(-1, device_buffer.n_channels)[: last - start]
@@ -186,7 +204,10 @@ class Stream(Steerable):
         loudspeaker or a minute is already queued.
         """
         mono, rate = as_mono(audio), check_rate(rate)
-        return self._runtime.speaker().play(mono, rate, interruptible)
+        playback = self._runtime.speaker().play(mono, rate, interruptible)
+        if isinstance(audio, AsyncIterable):
+            playback._feeder = asyncio.get_running_loop()
+        return playback
 
     def stop_playing(self) -> None:
         """Drop all that `play` has queued."""

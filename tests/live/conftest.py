@@ -5,8 +5,9 @@ from virtual_audio import virtual_audio
 
 from robaudio.compiled.structs import address_of
 from robaudio.core.settings import Settings
-from robaudio.live.realtime.device_buffer import callback_code
+from robaudio.live.realtime.callbacks import callback_code
 from robaudio.live.realtime.offline import OfflineEngine
+from robaudio.live.realtime.pouring import load_pouring
 from robaudio.live.realtime.system import await_wakeup_at
 
 
@@ -17,7 +18,9 @@ def compiled():
     offline.hop_loop()
     offline.adaptation_loop()
     await_wakeup_at(address_of(offline.engine.wakeup), 0)
-    callback_code()
+    load_pouring()
+    for on_server in False, True:
+        callback_code(on_server)
 
 
 @pytest.fixture

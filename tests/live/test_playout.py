@@ -22,7 +22,7 @@ def test_drifting_clocks_give_no_clicks_and_no_growing_delay(drift, rate):
 
 def test_devices_on_one_clock_stay_sample_for_sample():
     devices = Devices()
-    devices.run(2)
+    devices.run(20)  # the margin settles on the jitter
     baseline = delay_of(devices)
     devices.run(60)
     assert abs(delay_of(devices) - baseline) < 1e-6

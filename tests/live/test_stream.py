@@ -154,10 +154,8 @@ def test_an_error_on_a_background_thread_reaches_the_caller(audio, tmp_path, mon
         list(stream)
 
 
-def test_an_array_of_many_channels_needs_its_pair_named(compiled):
+def test_the_named_pair_is_taken_from_many_channels(compiled):
     with virtual_audio(48000, 6) as audio:
-        with pytest.raises(ValueError, match="`channels"):
-            robaudio.listen("microphone", **PLAIN)
         audio.play(np.tile([0.1, 0.2, 0.3, 0.4, 0.5, 0.6], (20 * 48000, 1)))
         with robaudio.listen("microphone", channels=(4, 2), **PLAIN) as stream:
             assert joined(read_for(stream, 1))[-1] == pytest.approx(0.5, abs=1e-3)

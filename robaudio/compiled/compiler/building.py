@@ -65,8 +65,9 @@ def build(entry: Job, keep: Callable[[str, Code], None]) -> dict[str, Code]:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     helpers = [_Helper() for _ in range(min(cores, _MOST_CORES) - 1)]
     idle = queue.LifoQueue[Callable[[Job], _Compiled]]()
-    for compiler in (*helpers, compile_job):
-        idle.put(compiler)
+    for helper in helpers:
+        idle.put(helper)
+    idle.put(compile_job)
 
     def run(job: Job) -> tuple[Job, Code, list[Job]]:
         compiler = idle.get()

@@ -137,3 +137,12 @@ def now(_: Any) -> Any:
         return builder.fadd(seconds, builder.fmul(nanoseconds, double(1e-9)))
 
     return types.float64(), generate
+
+
+@intrinsic
+def call_at(_: Any, address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        prototype = ir.FunctionType(ir.IntType(32), [ir.IntType(64)] * 6)
+        return builder.call(builder.inttoptr(arguments[0], prototype.as_pointer()), arguments[1:])
+
+    return types.intc(*[types.intp] * 7), generate

@@ -47,6 +47,7 @@ class Worker:
         files: the descriptors that the stream will use.
         pinned: keep to the device that a sound server has behind the name now.
         known: what an earlier worker found. Only that device will do, in place of `query`.
+        probe: find out which rates it takes.
     """
 
     def __init__(
@@ -56,12 +57,13 @@ class Worker:
         files: Sequence[int] = (),
         pinned: bool = False,
         known: Device | None = None,
+        probe: bool = False,
     ) -> None:
         self.label = f"the {kind} device {query!r}" if query else f"the default {kind} device"
         self._request = Request(
             kind,
             query=known.name if known else query or "",
-            probe=bool(files) and not known,
+            probe=probe and not known,
             pinned=pinned and not known,
             rivals=known.rivals if known else None,
             owner=sound_server.owner_marks(),
@@ -172,6 +174,12 @@ def list_devices() -> list[dict[str, Any]]:
     """The devices present now, as `sounddevice.query_devices` describes them."""
     with Worker("input", _NO_DEVICE) as worker:
         return worker.listing()
+
+
+def find_input(name: str | None) -> Device:
+    """As a stream would find it."""
+    with Worker("input", name, pinned=True, probe=True) as worker:
+        return worker.find()
 
 
 def input_format(

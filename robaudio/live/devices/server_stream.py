@@ -5,8 +5,7 @@ server to move the stream. Channels would be mixed, and another microphone put i
 """
 
 import ctypes
-from collections.abc import Callable
-from ctypes import byref, c_size_t, c_uint32, c_void_p
+from ctypes import c_size_t, c_uint32, c_void_p
 from typing import Any
 
 from robaudio.live.devices.sound_server import Endpoint
@@ -17,15 +16,12 @@ _NO_REMAP, _NO_REMIX, _DONT_MOVE, _EARLY_REQUESTS = 0x10, 0x20, 0x200, 0x4000
 _CONTEXT_READY, _STREAM_READY = 4, 2  # greater states are failures
 _SERVERS_CHOICE = 2**32 - 1
 _BLOCKS_A_DELIVERY = 2  # as through PortAudio; waking for each would double the CPU
-_UNDERFLOW = 4  # PortAudio's flag
 _ON_NEWS = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
 _ON_REQUEST = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)
 
-Callback = Callable[[Any, Any, int], object]  # a block to read, a block to fill, PortAudio's flags
-
 
 class ServerStream:
-    """Connects when made. `run` then calls back for each block of interleaved float32.
+    """Connects when made. `run` then has a compiled callback move interleaved float32.
 
     An input has the source's first `n_channels`, unmixed. An output buffers `latency` seconds,
     and is refilled in `periods` parts.
@@ -41,9 +37,7 @@ class ServerStream:
         latency: float,
         periods: int,
     ) -> None:
-        self._is_input, self._flags = kind == "input", 0
-        self._arrived, self._is_first = bytearray(), True
-        self._block = ctypes.create_string_buffer(4 * n_channels * block)
+        self._is_input = kind == "input"
         self._pulse = pulse = ctypes.CDLL("libpulse.so.0")
         pulse.pa_stream_writable_size.restype = ctypes.c_ssize_t
         pulse.pa_strerror.restype = ctypes.c_char_p
@@ -67,7 +61,7 @@ class ServerStream:
         )
         request = 4 * n_channels * round(latency * rate / periods)
         sizes = _SERVERS_CHOICE, periods * request, (periods - 1) * request, request
-        buffering = (c_uint32 * 5)(*sizes, _BLOCKS_A_DELIVERY * len(self._block))
+        buffering = (c_uint32 * 5)(*sizes, _BLOCKS_A_DELIVERY * 4 * n_channels * block)
         target, flags = (endpoint.name.encode(), buffering), _DONT_MOVE | _EARLY_REQUESTS
         if self._is_input:
             pulse.pa_stream_connect_record(self._stream, *target, flags | _NO_REMAP | _NO_REMIX)
@@ -88,43 +82,19 @@ class ServerStream:
             cause = self._pulse.pa_strerror(self._pulse.pa_context_errno(self._context))
             raise OSError(f"the sound server says: {cause.decode(errors='replace')}")
 
-    def run(self, callback: Callback) -> None:
-        """Until the device or the server is gone."""
-        pulse, stream, self._callback = self._pulse, self._stream, callback
-        move = _ON_REQUEST(self._read if self._is_input else self._write)
+    def run(self, callback: int, device_buffer: int) -> None:
+        """Until the device or the server is gone. Both are addresses."""
+        pulse, stream, move = self._pulse, self._stream, _ON_REQUEST(callback)
+        functions = pulse.pa_stream_peek, pulse.pa_stream_drop, pulse.pa_stream_write
+        addresses = (ctypes.cast(function, c_void_p).value or 0 for function in functions)
+        connection = (ctypes.c_int64 * 16)(0, device_buffer, *addresses)  # see `callbacks.py`
         ended = _ON_NEWS(lambda *_: pulse.pa_mainloop_quit(self._loop, 0))
-        underflowed = _ON_NEWS(self._note_underflow)
+        underflowed = _ON_NEWS(lambda *_: connection.__setitem__(0, 1))
         pulse.pa_stream_set_state_callback(stream, ended, None)
         if self._is_input:
-            pulse.pa_stream_set_read_callback(stream, move, None)
+            pulse.pa_stream_set_read_callback(stream, move, connection)
         else:
-            pulse.pa_stream_set_write_callback(stream, move, None)
+            pulse.pa_stream_set_write_callback(stream, move, connection)
             pulse.pa_stream_set_underflow_callback(stream, underflowed, None)
-            self._write(None, pulse.pa_stream_writable_size(stream), None)
+            move(stream, pulse.pa_stream_writable_size(stream), connection)
         pulse.pa_mainloop_run(self._loop, None)
-
-    def _note_underflow(self, *_: object) -> None:
-        self._flags = _UNDERFLOW
-
-    def _read(self, _: object, waiting: int, __: object) -> None:
-        pulse, block, piece, size = self._pulse, self._block, c_void_p(), c_size_t()
-        while waiting > 0 and not pulse.pa_stream_peek(self._stream, byref(piece), byref(size)):
-            waiting -= size.value or waiting
-            self._arrived += ctypes.string_at(piece, size.value) if piece else bytes(size.value)
-            pulse.pa_stream_drop(self._stream)
-        if self._is_first:
-            # The server's former, longer period may follow, which would pass for lost audio.
-            self._is_first = False
-            self._arrived.clear()
-        while len(self._arrived) >= len(block):
-            block.raw = bytes(self._arrived[: len(block)])
-            del self._arrived[: len(block)]
-            self._callback(block, None, 0)
-
-    def _write(self, _: object, wanted: int, __: object) -> None:
-        """All that is wanted and up to a block more, or the server would not ask again."""
-        size, offset = c_size_t(len(self._block)), ctypes.c_int64(0)
-        for _ in range(0, wanted, size.value):
-            self._callback(None, self._block, self._flags)
-            self._flags = 0
-            self._pulse.pa_stream_write(self._stream, self._block, size, None, offset, 0)

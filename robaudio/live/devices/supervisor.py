@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from robaudio.live.devices.discovery import Device, DeviceUnavailable, Worker
-from robaudio.live.realtime.device_buffer import SharedBuffer, callback_code
+from robaudio.live.devices.sound_server import PREFIX
+from robaudio.live.realtime.callbacks import callback_code
+from robaudio.live.realtime.device_buffer import SharedBuffer
 from robaudio.live.realtime.system import clock_time
 
 Prepare = Callable[[Device, SharedBuffer], None]
@@ -22,7 +24,8 @@ _SILENCE = 0.55  # s without a callback, after which a device is lost
 _FIRST_CALLBACK = 3.0  # s; a suspended device takes a while to wake
 _RETRIES = 0.3, 2.0  # s between attempts, each a new process: at first, and after a long absence
 _INPUT_BUFFER = 0.5  # s; it guards against overflow, and on ALSA adds no delay
-_OUTPUT_PERIODS = 4
+_FEWEST_PERIODS = 3
+_PATIENCE_SHARE = 0.75  # of an output's buffer
 
 # PortAudio opens every card as it starts, and would find it busy, or make it so, beside another.
 _scanning = threading.Lock()
@@ -43,6 +46,12 @@ def input_buffering(block: float) -> tuple[float, int]:
     if sys.platform != "linux":  # CoreAudio makes the whole buffer one block, and so delay
         return block, 1
     return _INPUT_BUFFER, int(_INPUT_BUFFER / block)
+
+
+def output_buffering(block: float, buffer: float) -> tuple[int, float]:
+    """The number of periods of an output's buffer, and the seconds that its callback may wait."""
+    periods = max(round(buffer / (2 * block)), _FEWEST_PERIODS)
+    return periods, _PATIENCE_SHARE * buffer if sys.platform == "linux" else 0.0  # CoreAudio's not
 
 
 def _ending(worker: Worker, what: str) -> str:
@@ -108,7 +117,7 @@ class Supervisor:
             with _exclusive_scan():
                 known = self.device if self.pinned else None
                 worker = stack.enter_context(
-                    Worker(self.kind, self.name, files, self.pinned, known)
+                    Worker(self.kind, self.name, files, self.pinned, known, probe=True)
                 )
                 self._worker = worker
                 if self._closed.is_set():
@@ -120,27 +129,28 @@ class Supervisor:
             if not self.device_buffer.rate:  # the stream is ending
                 self._closed.wait()
                 return
-            self._start(worker)
+            self._start(worker, on_server=device.name.startswith(PREFIX))
             self.connected, self.never_found = True, None
             if self.absent_since is not None:
                 report(self, "connected", f"{worker.label} is connected")
             self.tried.set()
-            while self._keeps_calling(_SILENCE):
-                pass
+            self._await_silence()
             self.connected, self.absent_since = False, clock_time()
             if not self._closed.is_set():
                 report(self, "lost", f"{_ending(worker, 'has stopped')}: waiting for it to return")
 
-    def _start(self, worker: Worker) -> None:
+    def _start(self, worker: Worker, on_server: bool) -> None:
         device_buffer, state = self.device_buffer, self.device_buffer.state
-        symbol, code = callback_code()
+        symbol, code = callback_code(on_server)
         if self.absent_since is not None:
             state.interrupted = True
             if not state.moved:
                 state.tally.origin = np.float64(self.absent_since)  # time has run since then
-        latency, periods = self._buffer, _OUTPUT_PERIODS
+        block, latency = device_buffer.block / device_buffer.rate, self._buffer
         if self.kind == "input":
-            latency, periods = input_buffering(device_buffer.block / device_buffer.rate)
+            latency, periods = input_buffering(block)
+        else:
+            periods, state.patience = output_buffering(block, latency)
         with _exclusive_scan():
             worker.start(
                 symbol=symbol,
@@ -154,6 +164,14 @@ class Supervisor:
             )
         if not self._keeps_calling(_FIRST_CALLBACK, poll=0.005):
             raise DeviceUnavailable(f"{_ending(worker, 'opens but passes no audio')}: replug it")
+
+    def _await_silence(self) -> None:
+        """Sleep for as long as the last callback allows, and only then look closely."""
+        state, looking = self.device_buffer.state, _SILENT_POLLS * _POLL
+        while True:
+            rest = float(state.last_call) + _SILENCE - looking - clock_time()
+            if self._closed.wait(rest) if rest > 0 else not self._keeps_calling(looking):
+                return
 
     def _keeps_calling(self, patience: float, poll: float = _POLL) -> bool:
         """Wait for another callback. A frozen or vanished device gives no other sign."""

@@ -3,7 +3,7 @@
 PortAudio sees a replugged device only after a restart that closes every stream of the process,
 and hangs for good when it closes a frozen one. In a process of its own both are cured by a kill,
 and the streams of the user's program are left alone. The callback is
-`device_buffer.callback_code`, compiled and working on the shared buffer.
+`callbacks.callback_code`, compiled and working on the shared buffer.
 
 Its argument is a `Request` as JSON. It answers with a JSON line that describes the device, reads
 one that orders a stream, answers again, and ends with its parent or its standard input.
@@ -153,12 +153,9 @@ def _start_portaudio(
 def _run_on_server(
     kind: str, endpoint: Endpoint, callback: int, memory: mmap.mmap, order: dict[str, Any]
 ) -> None:
-    pointer, long = ctypes.c_void_p, ctypes.c_ulong
-    call = ctypes.PYFUNCTYPE(ctypes.c_int, pointer, pointer, long, pointer, long, pointer)(callback)
-    address, block = ctypes.addressof(ctypes.c_char.from_buffer(memory)), order["block"]
     stream = ServerStream(kind, endpoint, **order)
     _answer(started=True)
-    stream.run(lambda captured, wanted, flags: call(captured, wanted, block, None, flags, address))
+    stream.run(callback, ctypes.addressof(ctypes.c_char.from_buffer(memory)))
 
 
 def _serve(request: Request, orders: "queue.Queue[str]") -> None:
@@ -182,7 +179,7 @@ def _serve(request: Request, orders: "queue.Queue[str]") -> None:
 def _end_with(parent: int) -> None:
     """A fork of a killed parent would hold the standard input open, and so the microphone."""
     while os.getppid() == parent:
-        time.sleep(0.2)
+        time.sleep(0.5)
     os._exit(0)
 
 

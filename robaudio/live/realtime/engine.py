@@ -27,18 +27,20 @@ from robaudio.pipeline.full_band import copy_full_band
 LONGEST_PROBE = 3 * RATE
 BACKLOG = 65  # s of hops that wait for a reader
 MOST_LISTENERS = 16
+RELAY_HEADROOM = 0.035  # s: the reference is read off the timeline ahead of the loudspeaker
 
-_MARGIN_SHARE = 0.75  # of an output's buffer
 _REFERENCE_LEAD = 0.01  # s, so that the reference precedes its echo even with tiny buffers
-_ADAPTATION_POLL = 20  # ms
+_ADAPTATION_POLL = 50  # ms
 
 
 class Engine(Struct):
     running: int
+    finished: int  # no hop is to follow
     output_rate: int
-    margin: float  # s from the moment that a hop could be ready until an output fetches it
+    simulated_time: np.float64  # for the outputs, in place of the clock; 0 if it is real
     wakeup: Wakeup  # woken by each block of input
     listeners: list[Wakeup] = array(MOST_LISTENERS)  # each hop wakes those that are open
+    event_listeners: list[Wakeup] = array(MOST_LISTENERS)  # likewise, each hop with an event
     input: int  # a buffer's address, 0 until attached; likewise `sink`
     chain: int
     blocks_read: int
@@ -71,10 +73,9 @@ class Engine(Struct):
 engine_at = pointer_cast(Engine)
 
 
-def new_engine(hop: int, buffer: float, output_rate: int, probe: Floats | None = None) -> Engine:
+def new_engine(hop: int, output_rate: int, probe: Floats | None = None) -> Engine:
     """An engine whose loops return as soon as they have nothing to do, until it is `running`."""
     engine = Engine()
-    engine.margin = _MARGIN_SHARE * buffer
     engine.ring.slots, engine.ring.step = BACKLOG * RATE // hop + SAFETY_SLOTS, hop
     if probe is not None:
         engine.probing, engine.probe[: len(probe)] = True, probe
@@ -105,7 +106,20 @@ def attach_input(engine: Engine, device_buffer: SharedBuffer, chain: Chain) -> N
 
 
 @inline
-def _send(engine: Engine, chain: Chain, hop: Hop, due: np.float64) -> None:
+def _time(engine: Engine) -> Any:
+    return engine.simulated_time if engine.simulated_time else now()
+
+
+@inline
+def _wake_all(listeners: Any, any_address: int) -> None:
+    for n in range(len(listeners)):
+        if not listeners[n].write_end:
+            break
+        wake(listeners[n].write_end, any_address)
+
+
+@inline
+def _send(engine: Engine, chain: Chain, hop: Hop, ready: np.float64) -> None:
     length = chain.hop * engine.output_rate // RATE
     speech = chain.full_band.samples[:length] if chain.full_band.enabled else hop.speech[:length]
     outgoing = engine.outgoing[:length]
@@ -113,10 +127,11 @@ def _send(engine: Engine, chain: Chain, hop: Hop, due: np.float64) -> None:
         place = hop.index * length + n
         probe = engine.probe[place] if place < LONGEST_PROBE else 0.0
         outgoing[n, 0] = probe if engine.probing else speech[n]
-    play_out(engine.microphone, outgoing, due)
+    time = _time(engine)
+    play_out(engine.microphone, outgoing, ready, time)
     if load_acquire(engine.monitor, "device_buffer"):
         protect(engine.guard, outgoing[:, 0])
-        play_out(engine.monitor, outgoing, due)
+        play_out(engine.monitor, outgoing, ready, time)
 
 
 @inline
@@ -158,13 +173,14 @@ def _hear(engine: Engine, device_buffer: DeviceBuffer, chain: Chain) -> None:
         slot = engine.ring.count % engine.ring.slots
         hop = engine.hops[slot]
         if step(chain, hop):
-            _send(engine, chain, hop, due + position / device_buffer.rate + engine.margin)
+            _send(engine, chain, hop, due + position / device_buffer.rate)
             copy_full_band(chain.full_band, engine.full_band[:], slot)
             ended = now()
             engine.costs[slot], began = ended - began, ended
             publish(engine.ring, hop.index * chain.hop + engine.lateness)
-            for n in range(len(engine.listeners)):
-                wake(engine.listeners[n].write_end, engine.chain)
+            _wake_all(engine.listeners[:], engine.chain)
+            if hop.events:
+                _wake_all(engine.event_listeners[:], engine.chain)
         engine.lateness = gaps * RATE // device_buffer.rate
     engine.blocks_read += 1
     engine.spent = now() - began
@@ -177,7 +193,7 @@ def _relay(engine: Engine, sink: DeviceBuffer) -> None:
         block = sink.samples[start : start + sink.block].reshape((sink.block, np.int64(1)))
         engine.sink_blocks_read += 1
         arrived = sink.pace.origin + engine.sink_blocks_read * sink.block / sink.rate
-        play_out(engine.relay, block, arrived + engine.margin)
+        play_out(engine.relay, block, arrived, _time(engine))
 
 
 @kernel

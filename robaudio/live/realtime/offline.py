@@ -5,7 +5,6 @@ import numpy as np
 from robaudio.compiled.structs import Floats, address_of
 from robaudio.core.chunks import Chunk
 from robaudio.core.settings import Settings
-from robaudio.live.defaults import DEFAULT_BUFFER
 from robaudio.live.realtime.device_buffer import SharedBuffer, block_time, exchange
 from robaudio.live.realtime.engine import adaptation_loop, attach_input, hop_loop, new_engine
 from robaudio.live.realtime.reader import Journal, Reader
@@ -17,7 +16,7 @@ class OfflineEngine:
 
     def __init__(self, settings: Settings, rate: int = 16000, n_channels: int = 2) -> None:
         self.chain = new_chain(settings, rate, n_channels, live=True)
-        self.engine = new_engine(self.chain.hop, DEFAULT_BUFFER, settings.output_rate)
+        self.engine = new_engine(self.chain.hop, settings.output_rate)
         self.device_buffer = SharedBuffer()
         self.device_buffer.configure(True, rate, n_channels, block_time(self.chain.hop))
         attach_input(self.engine, self.device_buffer, self.chain)
@@ -33,6 +32,7 @@ class OfflineEngine:
         ):
             raise ValueError(f"audio must come in blocks of {self.device_buffer.blocks.shape[1:]}")
         samples = np.require(audio, np.float32, ["C", "W"]).reshape(-1)
+        self.engine.simulated_time = np.float64(time)
         exchange(self.device_buffer.address, samples, np.float64(time), overflowed)
 
     def hop_loop(self) -> None:

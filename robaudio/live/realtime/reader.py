@@ -2,7 +2,9 @@
 
 import collections
 import copy
+import functools
 import math
+import operator
 import threading
 
 import numpy as np
@@ -86,7 +88,9 @@ class Reader:
             chunk = Chunk(hops[: -(-length // self._hop)], self._hop, start / RATE, gaps, length)
             if (full_band := self._full_band) is not None:
                 chunk.widen(full_band[hops["index"] % len(full_band)])
-            self._speech.follow(chunk, int(np.bitwise_or.reduce(chunk.hops["events"])))
+            self._speech.follow(
+                chunk, functools.reduce(operator.or_, chunk.hops["events"].tolist())
+            )
             chunks.append(chunk)
             self._expected = start + length
         if cut_off:

@@ -35,7 +35,10 @@ class Cursor:
 
     def __init__(self, ring: Ring, contents: NDArray[Any], backlog: float = math.inf) -> None:
         """It begins up to `backlog` slots before the newest."""
-        self._starts, self._contents = ring.starts, contents
+        self._row, self._dtype = contents.shape[1:], contents.dtype
+        # As bytes: NumPy would copy records field by field, and its calls cost more than a hop.
+        self._starts, self._bytes = ring.starts.data, contents.reshape(-1).view(np.uint8).data
+        self._row_size = contents.strides[0]
         self._count = shared_loader(ring, "count")
         self._next = int(max(self._count() - backlog, 0))
         self._slots, self._step = int(ring.slots), int(ring.step)
@@ -46,10 +49,18 @@ class Cursor:
         if count == self._next:
             return []
         first = max(self._next, count - self._slots + SAFETY_SLOTS)
-        places = np.arange(first, count) % self._slots
-        contents, starts = self._contents[places], self._starts[places]
-        overwritten = max(0, self._count() + 1 - self._slots - first)
-        contents, starts, self._next = contents[overwritten:], starts[overwritten:], count
-        jumps = ((starts[1:] - starts[:-1] != self._step).nonzero()[0] + 1).tolist()
-        runs = zip([0, *jumps], [*jumps, len(starts)], strict=True)
-        return [(int(starts[begin]), contents[begin:end]) for begin, end in runs if end > begin]
+        begin, size = first % self._slots, self._row_size
+        end = min(begin + count - first, self._slots)
+        data = bytearray(self._bytes[begin * size : end * size])
+        starts = self._starts[begin:end].tolist()
+        if wrapped := count - first - len(starts):
+            data += self._bytes[: wrapped * size]
+            starts += self._starts[:wrapped].tolist()
+        overwritten, self._next = max(0, self._count() + 1 - self._slots - first), count
+        contents = np.ndarray((len(starts), *self._row), self._dtype, data)
+        runs, begin = [], overwritten
+        for end in range(begin + 1, len(starts) + 1):
+            if end == len(starts) or starts[end] != starts[end - 1] + self._step:
+                runs.append((starts[begin], contents[begin:end]))
+                begin = end
+        return runs

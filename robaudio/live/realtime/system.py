@@ -13,7 +13,7 @@ from robaudio.compiled.structs import Struct, array, pointer_cast
 
 _POLLIN = 1
 _read = c_function("read", "intp(intc, uintp, uintp)")
-_write = c_function("write", "intp(intc, uintp, uintp)")
+write = c_function("write", "intp(intc, uintp, uintp)")
 _poll = c_function("poll", "intc(uintp, ulong, intc)")
 
 
@@ -27,6 +27,11 @@ def now() -> Any:
     """`clock_time`, as a float64."""
 
 
+@intrinsic
+def call_at(address: int, *arguments: int) -> Any:
+    """Call the C function at an address with six integers, of which it may ignore the last ones."""
+
+
 class Wakeup(Struct):
     """A pipe that never blocks its writer, so that a callback can wake a kernel."""
 
@@ -35,7 +40,7 @@ class Wakeup(Struct):
     drain: NDArray[np.uint8] = array(256)
 
 
-_wakeup_at = pointer_cast(Wakeup)
+wakeup_at = pointer_cast(Wakeup)
 
 
 def open_wakeup(wakeup: Wakeup, owner: object) -> None:
@@ -50,7 +55,7 @@ def open_wakeup(wakeup: Wakeup, owner: object) -> None:
 @inline
 def wake(write_end: int, any_address: int) -> None:
     if write_end > 0:
-        _write(write_end, any_address, 1)
+        write(write_end, any_address, 1)
 
 
 @inline
@@ -61,7 +66,7 @@ def await_wakeup(wakeup: Wakeup, milliseconds: int) -> None:
 
 @kernel
 def await_wakeup_at(address: int, milliseconds: int) -> None:
-    await_wakeup(_wakeup_at(address), milliseconds)
+    await_wakeup(wakeup_at(address), milliseconds)
 
 
 @inline
