@@ -195,7 +195,6 @@ def _hear_everyone(chain: Chain, tick: bool) -> None:
     frame = slot.floor.power[:], slot.beams.pair.toward[:], slot.speech[:]
     in_speech = chain.output.activity.in_speech  # also the last hop's
     slot.probability = suppress_echo(common.echo, *frame, slot.probability, in_speech, tick)
-    conclude(slot, common)
 
 
 @inline
@@ -225,10 +224,12 @@ def _enhance(chain: Chain) -> None:
         _follow_array(chain)
     dereverberate(chain.dereverberation, common.spectra[:], common.phase)
     _hear_everyone(chain, tick)
+    if tick:  # by the last tick's tracks
+        cast_roles(chain.talkers, chain.tracker, chain.attention, common, everyone)
+    separate(chain.talkers, chain.tracker, common, everyone)
+    conclude(everyone, common)
     if tick:
         _learn_from_everyone(chain)
-        cast_roles(chain.talkers, chain.tracker, chain.attention, common, everyone)
-    separate(chain.talkers, chain.tracker, common, everyone.probability)
 
 
 @inline

@@ -2,7 +2,8 @@
 
 import math
 
-from robaudio.compiled.jit import kernel, large_kernel
+from robaudio.compiled.arithmetic import scaled
+from robaudio.compiled.jit import inline, kernel, large_kernel
 from robaudio.compiled.memory import zero
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.chunks import (
@@ -24,6 +25,7 @@ from robaudio.pipeline.talkers import Talkers, lead_in
 from robaudio.pipeline.tracking.tracker import Tracker
 
 _BEARING_INTERVAL = RATE // 10  # samples
+_MICROPHONE_KEPT = 0.3
 
 
 class Output(Struct):
@@ -50,7 +52,20 @@ def report_unprocessed(output: Output, samples: Floats, hop: Hop) -> None:
         hop.unprocessed[n], output.unprocessed[n] = output.unprocessed[n], samples[n]
 
 
-@kernel
+@inline
+def _temper_overlap(speech: Complexes, common: Common, talkers: Talkers) -> None:
+    """No one beam does justice to two voices at once, so some of a microphone is mixed back."""
+    first = second = 0.0
+    for t in range(MOST_TALKERS):
+        presence = talkers.slots[t].presence
+        if talkers.roles[t].separated and talkers.roles[t].activity.in_speech:
+            first, second = max(first, presence), max(second, min(first, presence))
+    for k in range(BINS if second > 0 else 0):
+        share = _MICROPHONE_KEPT * second * common.echo.residual.gains[k]
+        speech[k] += scaled(common.spectra[0, k] - speech[k], share)
+
+
+@large_kernel
 def mix(output: Output, common: Common, everyone: Slot, talkers: Talkers, heard: bool) -> None:
     """Fill the spectra of the speech and the noise."""
     beams = everyone.beams
@@ -63,6 +78,8 @@ def mix(output: Output, common: Common, everyone: Slot, talkers: Talkers, heard:
         return
     for k in range(BINS):
         output.speech[k] = 0.0 if talkers.excluding else everyone.output[k]
+    if heard and not talkers.excluding:
+        _temper_overlap(output.speech[:], common, talkers)
     for t in range(MOST_TALKERS):
         if talkers.excluding and talkers.roles[t].separated:
             for k in range(BINS):

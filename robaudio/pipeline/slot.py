@@ -26,6 +26,7 @@ from robaudio.pipeline.suppression.subtraction import (
 )
 
 _PRESENCE_FADE = 0.1  # in a tick
+_CLEARLY_MORE = 2.0  # in power
 
 
 class Common(Struct):
@@ -90,6 +91,14 @@ def suppress(slot: Slot, common: Common, azimuth: float, confidence: float) -> N
         infer(common.network, slot.network, slot.features.inputs[:], tick)
     slot.probability = slot.network.probability
     apply_filter(slot.network.filter[:], beams, slot.speech[:])
+
+
+@inline
+def take_in(everyone: Slot, talker: Slot) -> None:
+    """Or everyone's beams could learn one of two voices as noise, and the tracker lose it."""
+    for k in range(BINS):
+        own, known = talker.speech[k], everyone.speech[k]
+        everyone.speech[k] = own if power(own) > _CLEARLY_MORE * power(known) else known
 
 
 @inline

@@ -16,7 +16,7 @@ from robaudio.core.constants import HOP, MOST_TALKERS, RATE
 from robaudio.dsp.directions import mirrored, wrap
 from robaudio.pipeline.activity import Activity, ActivityRule, begin, detect
 from robaudio.pipeline.echo.stage import suppress_echo_again
-from robaudio.pipeline.slot import Common, Slot, conclude, open_slot, suppress
+from robaudio.pipeline.slot import Common, Slot, conclude, open_slot, suppress, take_in
 from robaudio.pipeline.tracking.attention import UNIT, UNSTEERED, Attention
 from robaudio.pipeline.tracking.tracker import (
     LONG_AGO,
@@ -266,8 +266,11 @@ def cast_roles(
 
 
 @large_kernel
-def separate(talkers: Talkers, tracker: Tracker, common: Common, anyones: float) -> None:
-    """Run the open slots. `anyones` is everyone's probability of speech."""
+def separate(talkers: Talkers, tracker: Tracker, common: Common, everyone: Slot) -> None:
+    """Run the open slots, and add to everyone's `speech` what they hear besides."""
+    confirmed = 0
+    for t in range(MOST_TALKERS):
+        confirmed += talkers.roles[t].in_play and talkers.roles[t].id > 0
     for t in range(MOST_TALKERS):
         if talkers.roles[t].separated:
             slot, track = talkers.slots[t], tracker.tracks[t]
@@ -277,9 +280,11 @@ def separate(talkers: Talkers, tracker: Tracker, common: Common, anyones: float)
             azimuth = wrap((talkers.direction if narrow else track.azimuth) - tracker.facing)
             suppress(slot, common, azimuth, tracker.loudest.confidence)
             slot.probability = suppress_echo_again(
-                common.echo, slot.speech[:], slot.probability, anyones
+                common.echo, slot.speech[:], slot.probability, everyone.probability
             )
             conclude(slot, common)
+            if confirmed > 1 and talkers.roles[t].id > 0 and slot.probability > 0.5:
+                take_in(everyone, slot)
 
 
 @kernel
