@@ -22,7 +22,7 @@ from robaudio.training.model import Model
 from robaudio.training.simulators import Simulators
 
 _NEW_RATE, _TUNING_RATE = 3e-3, 3e-4
-_FURTHER_RATES = {"cpu": 5e-4, "cuda": 2e-3}  # a CPU's batches are small, and its steps few
+_FURTHER_RATES = {"cpu": 1e-4, "cuda": 2e-3}  # a CPU's batches are small, and its steps few
 _WARM_UP_STEPS = 100
 _LONGEST_STEP = 20.0  # seconds; a suspended machine does not use up the training time
 _VALIDATION_INTERVAL = 300.0  # seconds
