@@ -26,6 +26,7 @@ COMMANDS = (
     "doctor",
     "calibrate",
     "latency",
+    "compile",
     "train",
 )
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -43,7 +44,7 @@ def _robaudio(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """A real-time, two-microphone hearing front end for robots. Try `robaudio demo` first."""
+    """A real-time hearing front end for robots. Try `robaudio demo` first."""
     if context.invoked_subcommand is None:
         print(context.get_help())
         return

@@ -89,3 +89,16 @@ def c_entry(definition: Definition, signature: str) -> tuple[str, bytes]:
     symbol, _ = _load(definition, "c", signature)
     assert not loaded[symbol].parts, "a C function travels as one object file"
     return symbol, loaded[symbol].object_file
+
+
+def store_loaded() -> Path:
+    """Put all that is loaded in the first of the cache's folders that takes it; return that."""
+    for folder in cache.folders():
+        try:
+            for symbol, code in loaded.items():
+                cache.write(symbol, code, folder)
+        except OSError as error:
+            cause = error.strerror
+        else:
+            return folder
+    raise OSError(f"the kernels cannot be stored in {folder} ({cause}): set NUMBA_CACHE_DIR")

@@ -141,7 +141,7 @@ def test_many_files_with_one_bad_and_names_that_clash(pcm, capsys):
     for name, length in lengths.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         soundfile.write(name, pcm[:length], 16000)
-    soundfile.write("a/four.wav", np.zeros((9, 4)), 16000)
+    Path("a/bad.wav").write_text("not audio")
     Path("a/readme.txt").write_text("not an input")
     for again in ([], ["--force"]):
         assert enhance("a", "b/x.wav", "-o", "a/out", "--jobs", "3", *again) == 1
@@ -149,7 +149,7 @@ def test_many_files_with_one_bad_and_names_that_clash(pcm, capsys):
         assert made == {"X.wav": 2000, "x-2.wav": 1000, "y.wav": 3000, "x-3.wav": 4000}
         skipped, bad, summary = capsys.readouterr().err.splitlines()
         assert "skipped readme.txt" in skipped
-        assert "a/four.wav" in bad
+        assert "a/bad.wav" in bad
         assert "1 of 5" in summary
 
 

@@ -37,7 +37,8 @@ def test_results_are_normal_two_seconds_after_damage(suppressor, damage):
     scene, audio = talker(), talker().mixture
     audio[SPOILT] = DAMAGE[damage](audio[SPOILT])
     normal = quality(scene, None, RECOVERED, suppressor=suppressor)
-    assert quality(scene, audio, RECOVERED, suppressor=suppressor) > normal - 1
+    allowed = 1 if suppressor == "learned" else 1.5  # subtraction's beams learn more slowly
+    assert quality(scene, audio, RECOVERED, suppressor=suppressor) > normal - allowed
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

@@ -5,9 +5,12 @@ import numpy as np
 from robaudio.compiled.structs import Floats, address_of
 from robaudio.core.chunks import Chunk
 from robaudio.core.settings import Settings
+from robaudio.live.realtime.callbacks import callback_code
 from robaudio.live.realtime.device_buffer import SharedBuffer, block_time, exchange
 from robaudio.live.realtime.engine import adaptation_loop, attach_input, hop_loop, new_engine
+from robaudio.live.realtime.pouring import load_pouring
 from robaudio.live.realtime.reader import Journal, Reader
+from robaudio.live.realtime.system import await_wakeup_at
 from robaudio.pipeline.chain import new_chain
 
 
@@ -44,3 +47,15 @@ class OfflineEngine:
 
     def chunks(self) -> list[Chunk]:
         return self._reader.take()
+
+
+def load_live_kernels() -> None:
+    """Compile all that a stream runs, or take it from the cache."""
+    offline = OfflineEngine(Settings())
+    offline.capture(np.zeros(offline.device_buffer.blocks.shape[1:], np.float32), 1.0)
+    offline.hop_loop()
+    offline.adaptation_loop()
+    await_wakeup_at(address_of(offline.engine.wakeup), 0)
+    load_pouring()
+    for on_server in False, True:
+        callback_code(on_server)
