@@ -1,4 +1,4 @@
-"""Speech activity beside Silero VAD, bearing beside SRP-PHAT and MUSIC, and steering."""
+"""Speech activity beside Silero VAD, bearing beside SRP-PHAT and MUSIC, and how words begin."""
 
 import functools
 from collections import defaultdict
@@ -6,150 +6,151 @@ from collections import defaultdict
 import numpy as np
 import silero_vad
 import torch
-from material import Material, arguments, read
+from material import FAMILIES, Material, arguments, read
 from measuring import print_table
 from peers import bearings
+from rooms import ARRAYS, LEVEL, POSITIONS, Hall, as_heard_by
 
 import robaudio
-from robaudio import simulation
 from robaudio.core.chunks import Chunk
-from robaudio.core.constants import RATE
+from robaudio.core.constants import HOP, RATE
+from robaudio.simulation import looped
 
 FRAME = 512  # Silero's
+WORD, ONSET = round(0.4 * RATE), round(0.06 * RATE)
 silero = functools.cache(lambda: silero_vad.load_silero_vad(onnx=True))
 
 
-def listen(material: Material, mixture: np.ndarray) -> Chunk:
-    return robaudio.FrontEnd(spacing=material.spacing).process(mixture)
+def listen(array: str, sound: np.ndarray, **settings: object) -> Chunk:
+    return robaudio.FrontEnd(**ARRAYS[array], **settings).process(as_heard_by(array, sound))
 
 
-def activity(material: Material) -> None:
+def starts(array: str, sound: np.ndarray, **settings: object) -> np.ndarray:
+    events = listen(array, sound, **settings).events
+    return np.array([event["time"] for event in events if event["type"] == "speech_start"])
+
+
+def first_microphone(sound: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(sound[:, 0].astype(np.float32))
+
+
+def is_speech(target: np.ndarray, frame: int, within_db: float = 30) -> np.ndarray:
+    energy = np.sum(target[: len(target) // frame * frame].reshape(-1, frame) ** 2, axis=1)
+    return energy > 10 ** (-within_db / 10) * energy.max()
+
+
+def frames(material: Material) -> None:
     wrong = defaultdict(list)
-    for case in material.cases("hall", "babble", "appliance"):
-        mixture = case.scene.mixture
-        count = len(mixture) // FRAME - 1
-        energy = np.sum(case.scene.target[: count * FRAME].reshape(count, -1) ** 2, axis=1)
-        ours = listen(material, mixture).speech_probability[: 2 * count : 2]  # hop 2n spans frame n
-        theirs = silero().audio_forward(torch.from_numpy(mixture[:, 0].copy()), RATE)[0, :count]
-        for name, probability in ("robaudio", ours), ("Silero VAD", theirs.numpy()):
-            wrong[name].append(np.mean((probability > 0.5) != (energy > 1e-3 * energy.max())))
+    for case in material.cases():
+        truth = is_speech(case.target, FRAME)[:-1]
+        found = {  # hop 2n spans frame n
+            f"robaudio, {array}": listen(array, case.sound).speech_probability[::2]
+            for array in ARRAYS
+        }
+        found["Silero VAD"] = silero().audio_forward(first_microphone(case.sound), RATE)[0].numpy()
+        for name, probability in found.items():
+            wrong[name].append(np.mean((probability[: len(truth)] > 0.5) != truth))
+    rows = ([name, f"{100 * np.mean(each):.1f}"] for name, each in wrong.items())
+    print_table(["", "32 ms frames wrong (%)"], rows)
 
-    starts = defaultdict(list)
-    minute = 60 * RATE
-    for kind in "machines", "babble":
-        minutes = []
-        for n in range(10):
-            noise = material.noises[n % len(material.noises)]
-            noise = material.babble(minute) if kind == "babble" else noise
-            source = material.rng.uniform(-70, 70) if kind == "machines" and n % 2 else None
-            ones = material.rng.standard_normal(minute)  # sets the level only
-            scene = simulation.scene(
-                material.rng, ones, noise, 0, 0, 1, material.room(), material.positions, source
-            )
-            minutes.append(scene.noise)
-        mixture = np.concatenate(minutes)
-        events = listen(material, mixture).events
-        starts["robaudio"].append(sum(event["type"] == "speech_start" for event in events))
-        first = torch.from_numpy(mixture[:, 0].copy())
-        starts["Silero VAD"].append(len(silero_vad.get_speech_timestamps(first, silero())))
-    print_table(
-        ["", "32 ms frames wrong (%)", "false starts: machines, music", "distant babble"],
-        [[name, f"{100 * np.mean(wrong[name]):.1f}", *starts[name]] for name in wrong],
+
+def first_words(material: Material, hall: Hall, snr: float) -> tuple[np.ndarray, np.ndarray]:
+    """The first 0.4 s of six sentences, at 2, 4, ... s: what is heard, and the target."""
+    rng, dry = material.rng, np.zeros(14 * RATE, np.float32)
+    for n in range(6):
+        voice = read(material.talker())
+        word = voice[160 * is_speech(voice, 160, 25).argmax() :][:WORD]
+        dry[2 * (n + 1) * RATE :][:WORD] = word / word.std() * np.linspace(8, 0, WORD).clip(0, 1)
+    heard, target = hall.voice(dry, rng.uniform(-70, 70), rng.uniform(1, 2))
+    noise = hall.ambience([looped(rng, material.noise(), len(dry)) for _ in range(4)])
+    noise += 0.1 * rng.standard_normal(noise.shape)
+    return LEVEL * (heard + noise * 10 ** (-snr / 20)), LEVEL * target
+
+
+def noise_alone(material: Material, crowd: bool, n: int) -> np.ndarray:
+    """A minute, diffuse; every other machine is 2 m away."""
+    rng, length = material.rng, 60 * RATE
+    hall = Hall(rng, rng.uniform(0.3, 0.7))
+    sound = material.babble(length) if crowd else material.noises[n % len(material.noises)]
+    if n % 2 and not crowd:
+        return hall.recorded(hall.voice(looped(rng, sound, length), rng.uniform(-70, 70), 2.0)[0])
+    return hall.recorded(hall.ambience([looped(rng, sound, length) for _ in range(4)]))
+
+
+def sensitivity(material: Material) -> None:
+    rng, times = material.rng, 2 * np.arange(1, 7)
+    halls = [Hall(rng, rng.uniform(0.3, 0.7)) for _ in range(material.count)]
+    words = [
+        [first_words(material, hall, snr)[0] for hall in halls for snr in snrs]
+        for snrs in ((-5,), (0,), (20, 45, 70, 100))
+    ]
+    noises = [[noise_alone(material, crowd, n) for n in range(10)] for crowd in (False, True)]
+
+    def figures(find) -> list[str]:
+        def share(sounds: list[np.ndarray]) -> float:
+            near = (abs(find(sound)[:, None] - times - 0.25) < 0.45 for sound in sounds)
+            return 100 * np.mean([each.any(axis=0) for each in near])
+
+        false = (str(sum(len(find(minute)) for minute in minutes)) for minutes in noises)
+        return [*(f"{share(sounds):.0f}" for sounds in words), *false]
+
+    def theirs(sound: np.ndarray) -> np.ndarray:
+        spans = silero_vad.get_speech_timestamps(first_microphone(sound), silero())
+        return np.array([span["start"] / RATE for span in spans])
+
+    def ours(value: float) -> list[str]:
+        columns = (figures(functools.partial(starts, each, sensitivity=value)) for each in ARRAYS)
+        return [str(value), *map(" / ".join, zip(*columns, strict=True))]
+
+    titles = ["words heard at −5 dB (%)", "at 0 dB", "at 20 to 100 dB"]
+    titles += ["false starts in ten minutes: machines and music", "distant babble"]
+    rows = [*map(ours, (0, 0.25, 0.5, 0.75, 1)), ["Silero VAD", *figures(theirs)]]
+    print_table(["`sensitivity`: pair / ring", *titles], rows)
+
+
+def onsets(material: Material) -> None:
+    losses = defaultdict(list)
+    for _ in range(material.count):
+        sound, target = first_words(material, Hall(material.rng, 0.4), 30)
+        for array in ARRAYS:
+            for mode in "asr", "listen":
+                output = listen(array, sound, mode=mode).speech
+                for word in 2 * RATE * np.arange(1, 7):
+                    arrival = word + np.argmax(abs(target[word:]) > 1e-3 * LEVEL)
+                    wanted, kept = (each[arrival:][:ONSET].std() for each in (target, output))
+                    losses[array, mode].append(20 * np.log10(wanted / kept))
+    rows = (
+        [f"{array}, `{mode}`", *(f"{loss:.1f}" for loss in np.percentile(each, [50, 90, 100]))]
+        for (array, mode), each in losses.items()
     )
+    print_table(["a first word's first 60 ms at 30 dB, dB lost", "median", "90%", "worst"], rows)
 
 
 def bearing(material: Material) -> None:
-    errors = defaultdict(list)
-    for case in material.cases("babble", "appliance"):
-        mixture = case.scene.mixture
-        found = {"robaudio": listen(material, mixture).azimuth}
-        for name, method in ("SRP-PHAT", "SRP"), ("MUSIC", "NormMUSIC"):
-            found[name] = np.array(bearings(mixture, material.positions, method))
-        for name, azimuths in found.items():
-            errors[name, case.family] += list(abs(azimuths[~np.isnan(azimuths)] - case.azimuth))
-    rows = [
-        [
-            name,
-            *(
-                f"{np.median(e):.1f} / {np.mean(e):.1f}"
-                for (n, _), e in errors.items()
-                if n == name
-            ),
-        ]
-        for name in found
-    ]
-    print_table(["bearing error, median / mean (°)", "babble", "appliance"], rows)
-
-
-def turning(material: Material) -> None:
-    rng, delays = material.rng, []
-    for n in range(material.count):
-        voice, room, first = read(material.talker()), material.room(), rng.uniform(-60, 60)
-        second, turn = first - np.copysign(rng.uniform(50, 75), first), len(voice) // 512 * 256
-        noise = material.noises[n % len(material.noises)]
-        before, after = (
-            simulation.scene(rng, part, noise, 5 * (n % 3), azimuth, 1, room, material.positions)
-            for part, azimuth in ((voice[:turn], first), (voice[turn:], second))
-        )
-        chunk = listen(material, np.concatenate([before.mixture, after.mixture]))
-        azimuths = chunk.azimuth[turn // chunk.hop :]
-        near = abs(azimuths[~np.isnan(azimuths)] - second) < 15
-        delays.append((near.argmax() if near.any() else len(near)) * chunk.hop / RATE)
-    print(f"Back within 15° after a jump: median {np.median(delays):.2f} s of speech, ", end="")
-    print(f"worst {max(delays):.2f} s.")
-
-
-def steering(material: Material) -> None:
-    rng, gains = material.rng, []
-    for _ in range(material.count):
-        room, left = material.room(0.3), rng.uniform(-60, 0)
-        voices = [read(path) for path in rng.choice(material.talkers, 2, replace=False)]
-        length, azimuths = min(map(len, voices)), (left, left + 60)
-        scenes = [
-            simulation.scene(rng, voice[:length], None, 30, azimuth, 1, room, material.positions)
-            for voice, azimuth in zip(voices, azimuths, strict=True)
-        ]
-        mixture = scenes[0].mixture + scenes[1].mixture
-        for scene, azimuth in zip(scenes, azimuths, strict=True):
-            run = functools.partial(robaudio.enhance, spacing=material.spacing, direction=azimuth)
-            outputs = [mixture[:, 0], run(mixture, RATE), run(mixture, RATE, mode="listen")]
-            before, *after = (simulation.si_sdr(scene.target, output) for output in outputs)
-            gains.append(np.array(after) - before)
-    for mode, each in zip(("asr", "listen"), np.transpose(gains), strict=True):
-        print(f"Steered, two talkers, `{mode}`: {each.mean():.1f} dB, worst {each.min():.1f}.")
-
-
-def single_words(material: Material) -> None:
-    """Each sentence's loudest 0.7 s that Whisper reads as a word or two when clean."""
-    from recognisers import recogniser
-
-    rng, transcribe, recognised, trials = material.rng, recogniser("whisper"), np.zeros(2, int), 0
-    minute, length = 60 * RATE, round(0.7 * RATE)
-    crowd = material.babble(minute)
-    while trials < 4 * material.count:
-        voice = read(material.talker())
-        spans = silero_vad.get_speech_timestamps(torch.from_numpy(0.05 * voice), silero())
-        word = voice[spans[rng.integers(len(spans))]["start"] :][:length]
-        said = transcribe(np.pad(word, RATE // 2)).split()
-        if not said:
-            continue
-        trials += 1
-        spoken = np.pad(word, (minute, RATE // 2))
-        snr = 5 + 10 * np.log10(len(word) / len(spoken))  # 5 dB while the word lasts
-        azimuth = rng.uniform(-60, 60)
-        mixture = simulation.scene(
-            rng, spoken, crowd, snr, azimuth, 1, material.room(), material.positions
-        ).mixture
-        outputs = mixture[:, 0], robaudio.enhance(mixture, RATE, spacing=material.spacing)
-        wanted = max(said, key=len)
-        recognised += [wanted in transcribe(each[minute - RATE // 2 :]).split() for each in outputs]
-    print(
-        f"A word after a minute of babble, of {trials}: raw {recognised[0]}, ours {recognised[1]}."
+    """All answer at the same moments: twice a second, where the talker is within 20 dB of peak."""
+    errors = defaultdict(functools.partial(defaultdict, list))
+    for case in material.cases():
+        ends = np.flatnonzero(is_speech(case.target, HOP, 20)[:-3])
+        ends = ends[np.unique(ends // 31, return_index=True)[1]][1:]
+        for array, positions in POSITIONS.items():
+            azimuths = listen(array, case.sound).azimuth
+            latest = np.maximum.accumulate(np.arange(len(azimuths)) * ~np.isnan(azimuths))
+            found = {"robaudio": np.nan_to_num(azimuths[latest[ends]])}
+            sound = case.sound[:, [0, 4] if array == "pair" else slice(4)]
+            for name, method in ("SRP-PHAT", "SRP"), ("MUSIC", "NormMUSIC"):
+                found[name] = np.array(bearings(sound, positions, method, ends))
+            for name, each in found.items():
+                off = abs((each - case.azimuth + 180) % 360 - 180)
+                errors[f"{name}, {array}"][case.family] += list(off)
+    rows = (
+        [name, *(f"{np.median(each):.1f} / {np.mean(each):.1f}" for each in by_family.values())]
+        for name, by_family in errors.items()
     )
+    print_table(["bearing error, median / mean (°)", *FAMILIES], rows)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (activity, bearing, turning, steering, single_words)}
+    parts = {part.__name__: part for part in (frames, sensitivity, onsets, bearing)}
     parser = arguments(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()

@@ -1,13 +1,15 @@
 """How much of the talker the front end's noise estimate leaves out, for each solver."""
 
+import functools
+
 import numpy as np
-from material import Material, arguments
+from material import Material, arguments, read
 from measuring import print_table
 
-from robaudio import FrontEnd
-from robaudio.core.constants import BINS, FRAME, FREQUENCIES, HOP
+from robaudio import FrontEnd, simulation
+from robaudio.core.constants import BINS, FRAME, FREQUENCIES, HOP, RATE
 from robaudio.dsp.stft import windows
-from robaudio.simulation import Scene
+from robaudio.simulation import Room, Scene
 
 SOLVERS = "kurtosis", "laplacian", "kurtosis-doa", "laplacian-doa"
 
@@ -24,8 +26,8 @@ def noise_reduction_rate(scene: Scene, **settings: object) -> float:
     front, filters, mixture = FrontEnd(**settings), [], scene.mixture
     for start in range(0, len(mixture) - HOP + 1, HOP):
         front.process(mixture[start : start + HOP])
-        current, gains = front._chain.ica.current, front._chain.health.gains
-        filters.append(current.row * current.projection * gains[:2, None])
+        current = front._chain.common.ica.current
+        filters.append(current.row * current.projection)
     changes = []
     for part in spectra(scene.noise), spectra(scene.speech):
         filtered = np.sum(np.stack(filters, axis=1) * part, axis=0)
@@ -34,21 +36,30 @@ def noise_reduction_rate(scene: Scene, **settings: object) -> float:
     return float(np.mean(10 * np.log10(changes[0] / changes[1])[judged]))
 
 
+def scenes(material: Material, room: Room, distance: float, crowd: bool) -> list[Scene]:
+    """In robaudio's own simulator, which keeps the speech and the noise apart; 0, 5 and 10 dB."""
+    found = []
+    for n in range(material.count):
+        voice = np.pad(read(material.talker()), (RATE, RATE // 2))
+        noise = material.babble(len(voice)) if crowd else material.noise()
+        azimuth = material.rng.uniform(-60, 60) if crowd else 0
+        place = azimuth, distance, room
+        found.append(simulation.scene(material.rng, voice, noise, 5 * (n % 3), *place))
+    return found
+
+
 def main() -> None:
-    material = Material(arguments(__doc__).parse_args())
-    hall = list(material.cases("hall"))
+    material, hall = Material(arguments(__doc__).parse_args()), Room((16, 12, 6), 1.0, specular=0.3)
     groups = {
-        "hall, 0.5 m": hall[::2],
-        "hall, 1.5 m": hall[1::2],
-        "babble": list(material.cases("babble")),
+        "hall, 0.5 m": scenes(material, hall, 0.5, False),
+        "hall, 1.5 m": scenes(material, hall, 1.5, False),
+        "babble": scenes(material, Room(rt60=0.45, specular=0.2), 1.0, True),
     }
     rows = []
     for solver in SOLVERS:
-        settings = {"solver": solver, "spacing": material.spacing}
-        rates = [
-            [noise_reduction_rate(c.scene, **settings) for c in cases] for cases in groups.values()
-        ]
-        rows.append([f"`{solver}`", *(f"{np.mean(each):.1f}" for each in rates)])
+        rate = functools.partial(noise_reduction_rate, solver=solver, spacing=0.0215)
+        means = (np.mean(list(map(rate, group))) for group in groups.values())
+        rows.append([f"`{solver}`", *(f"{mean:.1f}" for mean in means)])
     print_table(["solver", *groups], rows)
 
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyroomacoustics as pra
@@ -80,14 +80,18 @@ def load_deepfilternet() -> Denoiser:
     return denoise
 
 
-def bearings(mixture: Audio, positions: Positions, method: str) -> list[float]:
-    """pyroomacoustics' azimuth once a second, each from the last two seconds."""
-    grid = np.radians(np.arange(0, 181))
+def bearings(mixture: Audio, positions: Positions, method: str, ends: Iterable[int]) -> list[float]:
+    """pyroomacoustics' azimuth at each of these hops, from the two seconds before it."""
+    in_a_line = len(positions) == 2
+    grid, band = (
+        np.radians(np.arange(181 if in_a_line else 360)),
+        [300, 7000 if in_a_line else 4000],
+    )
     finder = pra.doa.algorithms[method](np.transpose(positions), RATE, 512, azimuth=grid)
     spectra = pra.transform.stft.analysis(mixture, 512, 256, win=pra.hann(512)).transpose(2, 1, 0)
     found = []
-    for end in range(125, spectra.shape[2], 62):
-        finder.locate_sources(spectra[:, :, end - 125 : end], freq_range=[300, 7000])
+    for end in ends:
+        finder.locate_sources(spectra[:, :, max(end - 125, 0) : end], freq_range=band)
         found.append(90 - np.degrees(finder.azimuth_recon[0]))
     return found
 

@@ -5,83 +5,83 @@ from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
-from material import FAMILIES, Material, arguments, noisy_speech
+from material import FAMILIES, Material, arguments
 from measuring import print_table, timed
 from peers import PEERS
 from pesq import pesq
 from pystoi import stoi
 from rich.progress import track
+from rooms import ARRAYS, as_heard_by
 
 import robaudio
 from robaudio.core.constants import RATE
 from robaudio.simulation import si_sdr
 
-System = Callable[[], Callable[[np.ndarray], np.ndarray]]
+MIXED_BACK = 0.33  # as in `asr`
+# From a scene's sound: the output for people, the one for recognisers, and the first's CPU time.
+System = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, float]]
 
 
-def on_first_microphone(load: System) -> System:
-    def loaded() -> Callable[[np.ndarray], np.ndarray]:
-        denoise = load()
-        return lambda mixture: denoise(np.ascontiguousarray(mixture[:, 0]))
-
-    return loaded
+def peer(load: Callable[[], Callable], sound: np.ndarray) -> tuple:
+    heard = np.ascontiguousarray(sound[:, 0], np.float32)
+    output, seconds = timed(functools.partial(load(), heard))
+    return output, output + MIXED_BACK * (heard - output), seconds
 
 
-def ours(**settings: object) -> System:
-    return lambda: functools.partial(robaudio.enhance, rate=RATE, **settings)
-
-
-def cpu_seconds(system: System, audio: np.ndarray) -> float:
-    return timed(functools.partial(system(), audio))[1]
+def ours(array: str, sound: np.ndarray, **settings: object) -> tuple:
+    enhance = functools.partial(
+        robaudio.enhance, as_heard_by(array, sound), RATE, **ARRAYS[array], **settings
+    )
+    output, seconds = timed(functools.partial(enhance, mode="listen"))
+    return output, enhance(mode="asr"), seconds
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--wer", nargs="*", default=[], choices=["whisper", "wav2vec2"])
     parser.add_argument("--weights")
-    parser.add_argument("--only", help="the systems whose names contain this")
     options = parser.parse_args()
     if options.wer:
         from recognisers import recogniser, transcript_of, word_errors
 
-    learned = {"spacing": options.spacing, "weights": options.weights}
-    systems = {
-        "unprocessed": on_first_microphone(lambda: np.copy),
-        **{name: on_first_microphone(load) for name, load in PEERS.items()},
-        "robaudio, subtraction": ours(spacing=options.spacing, suppressor="subtraction"),
-        "robaudio, `listen`": ours(mode="listen", **learned),
-        "robaudio, `asr` (default)": ours(**learned),
+    kinds = {"subtraction, ": {"suppressor": "subtraction"}, "": {"weights": options.weights}}
+    systems: dict[str, System] = {
+        "unprocessed": functools.partial(peer, lambda: np.copy),
+        **{name: functools.partial(peer, load) for name, load in PEERS.items()},
+        **{
+            f"robaudio, {kind}{array}": functools.partial(ours, array, **settings)
+            for kind, settings in kinds.items()
+            for array in ARRAYS
+        },
     }
-    systems = {name: each for name, each in systems.items() if (options.only or "") in name}
-    scores, errors = defaultdict(list), defaultdict(list)
-    cases = Material(options).cases(*FAMILIES[:-1])
-    for case in track(cases, "scenes", 3 * options.scenes, transient=True):
-        target = case.scene.target
+    robaudio.enhance(np.zeros((RATE, 2)), RATE)  # so that no timing includes loading it
+    scores, errors, seconds = defaultdict(list), defaultdict(int), defaultdict(float)
+    cases = Material(options).cases()
+    for case in track(cases, "scenes", len(FAMILIES) * options.scenes, transient=True):
         for name, system in systems.items():
-            output = system()(case.scene.mixture)
-            measures = (
-                si_sdr(target, output),
-                stoi(target, output, RATE),
-                pesq(RATE, target, output),
-            )
-            scores[name].append(measures)
+            *outputs, spent = system(case.sound)
+            both, seconds[name] = (case.target, outputs[0]), seconds[name] + spent
+            scores[name].append((si_sdr(*both), stoi(*both, RATE), pesq(RATE, *both)))
             for model in options.wer:
-                heard = recogniser(model)(output)
-                errors[name, model].append(word_errors(transcript_of(case.talker), heard))
+                said = transcript_of(case.talker)
+                counts = [word_errors(said, recogniser(model)(each)) for each in outputs]
+                errors[name, model] += np.array(counts)
 
-    audio, rows = noisy_speech(60), []
-    unit = min(cpu_seconds(on_first_microphone(PEERS["WebRTC, level 2"]), audio) for _ in range(3))
-    for name, system in systems.items():
+    rows = []
+    for name in systems:
         sdr, intelligibility, quality = np.mean(scores[name], axis=0)
-        counts = [np.sum(errors[name, model], axis=0) for model in options.wer]
-        cpu = min(cpu_seconds(system, audio) for _ in range(2)) / unit
-        rates = [f"{100 * wrong / words:.1f}" for wrong, words in counts]
+        rates = [
+            " / ".join(f"{100 * wrong / words:.1f}" for wrong, words in errors[name, model])
+            for model in options.wer
+        ]
+        cpu = seconds[name] / seconds["WebRTC, level 2"]
         rows.append(
             [name, f"{sdr:.1f}", f"{intelligibility:.3f}", f"{quality:.2f}", *rates, f"{cpu:.1f}"]
         )
-    wer_titles = [f"word errors, {model} (%)" for model in options.wer]
+    wer_titles = [f"word errors, {model} (%): alone / mixed back" for model in options.wer]
     print_table(["system", "SI-SDR (dB)", "STOI", "PESQ", *wer_titles, "CPU (× WebRTC)"], rows)
-    print(f"WebRTC takes {unit / 60:.4f} of real time.")
+    for model in options.wer[:1]:
+        print(f"{errors['unprocessed', model][0, 1]} words")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from robaudio.core.constants import RATE
 _RING = robaudio.Settings(array="respeaker-usb").microphones(6)
 _PLACES = np.array([*_RING.positions, (0.0215, 0.0)]) @ [1, 1j]
 LEVEL = 0.016  # of a recorded sound of unit power
+POSITIONS = {"pair": [(0.0, 0.0), (0.0215, 0.0)], "ring": list(_RING.positions)}
 ARRAYS = {"pair": {"spacing": 0.0215}, "ring": {"array": "respeaker-usb"}}
 
 
@@ -68,12 +69,8 @@ class Hall:
         total = 0
         for n, sound in enumerate(sounds):
             tail = self.response(45.0 + 90 * (n % 4), 3.8)[RATE // 12 + 100 * n :]
-            total = (
-                total
-                + signal.oaconvolve(np.tile(sound, 2)[-len(sound) - RATE :, None], tail, axes=0)[
-                    RATE:
-                ][: len(sound)]
-            )
+            running = np.tile(sound, 2)[-len(sound) - RATE :, None]  # began a second ago
+            total = total + signal.oaconvolve(running, tail, axes=0)[RATE:][: len(sound)]
         return total / total[:, 0].std()
 
     def recorded(self, sound: np.ndarray) -> np.ndarray:

@@ -75,8 +75,7 @@ class Scenes:
         return np.resize(kept.ravel() / kept.std(), round(seconds * RATE)).astype(np.float32)
 
     def noise(self, length: int, crowd: bool) -> np.ndarray:
-        noise = self.material.noises[self.rng.integers(len(self.material.noises))]
-        noise = self.material.babble(length) if crowd else noise
+        noise = self.material.babble(length) if crowd else self.material.noise()
         return self.hall.ambience([looped(self.rng, noise, length) for _ in range(4)])
 
     def scene(
@@ -139,9 +138,7 @@ class Scenes:
         heard, target = self.hall.voice(dry, *place)
         noise = self.noise(len(dry), rng.random() < 0.5)
         if not far and rng.random() < 0.5:
-            machine = looped(
-                rng, self.material.noises[rng.integers(len(self.material.noises))], len(dry)
-            )
+            machine = looped(rng, self.material.noise(), len(dry))
             noise = (
                 0.45 * noise
                 + 0.9 * self.hall.voice(machine, place[0] - np.copysign(75, place[0]), 2.0)[0]
