@@ -1,6 +1,7 @@
 """CPU of each feature of the Python interface, beside its fastest peer in the same run."""
 
 import functools
+import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -62,6 +63,7 @@ def sounds() -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
 
 
 def main() -> None:
+    logging.disable(logging.WARNING)
     crowds, both, played = sounds()
     audio, ring = as_heard_by("pair", crowds[0]), as_heard_by("ring", crowds[0])
     fast, first = resample_array(audio, RATE, 48_000), audio[:, 0].copy()

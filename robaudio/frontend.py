@@ -33,6 +33,7 @@ from robaudio.pipeline.watch import PATIENCE
 
 _NO_REFERENCE = _NO_FULL_BAND = np.empty(0, np.float32)
 _ENHANCE_BLOCK = 1 << 15  # samples; bounds the working memory of a long array
+_HOP_SIZE = Hop.dtype.itemsize
 _LAST_HOPS = 8  # at most, within the latency
 _BLOCK_REFUSED, _REFERENCE_REFUSED = -1, -2
 
@@ -162,7 +163,8 @@ class FrontEnd(Steerable):
             played = (
                 _NO_REFERENCE if reference is None else _as_reference(reference, length).ravel()
             )
-        hops = np.empty(int(length * self._hops_per_sample) + 2, Hop.dtype)
+        room = (int(length * self._hops_per_sample) + 2) * _HOP_SIZE
+        hops = np.frombuffer(np.empty(room, np.uint8), Hop.dtype)  # `empty` would walk its fields
         wide = _NO_FULL_BAND if self.hop == self._hop else self._room_for_full_band(len(hops))
         count, events = _run(self._address, samples, played, muted, hops, wide)
         if count < 0:
