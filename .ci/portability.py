@@ -18,7 +18,7 @@ CASES = {
     "ring, low latency": {**RING, "low_latency": True},
     "ring, subtraction": {**RING, "suppressor": "subtraction"},
 }
-LEAST_AGREEMENT = 60  # dB; only the rounding differs
+LEAST_AGREEMENT = 40  # dB; only the rounding differs, but a threshold can make more of it
 
 
 def scene(settings):

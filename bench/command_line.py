@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import soundfile
 from measuring import print_table
@@ -87,13 +88,21 @@ def main() -> None:
             ("-m", "robaudio", command, "--force", "-o", results)
             for command in ("enhance", "separate")
         )
-        measure(*enhance, short), measure(*separate, sentence)  # these fill numba's cache
+        measure(*enhance, short), measure(*separate, sentence)  # these fill the cache
 
         def rows() -> Iterator[list[str]]:
+            with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "cold")):
+                yield ["`compile`, from nothing", *measure("-m", "robaudio", "compile")]
             yield ["`--help`", *measure("-m", "robaudio", "--help")]
             for case, source in cases.items():
                 yield [case, *measure(*enhance, source), *measure("-c", PEER, source, results)]
             yield [f"{arguments.files} files, `--jobs 1`", *measure(*enhance, many, "--jobs", 1)]
+            for title, *options in (
+                ("`--utterances`", "--utterances", results / "said"),
+                ("`--report`", "--report", results / "report.html"),
+            ):
+                for case in list(cases)[2:]:
+                    yield [f"{case}, {title}", *measure(*enhance, cases[case], *options)]
             yield ["12 s with `--plot`", *measure(*enhance, sentence, "--plot", results / "a.png")]
             ours = measure("-m", "robaudio", "enhance", "-", "-o", "-", given=raw)
             yield ["a minute through a pipe", *ours, *measure("-c", PIPE_PEER, given=raw)]

@@ -28,7 +28,8 @@ from virtual_audio import onset, virtual_audio
 import robaudio
 from robaudio.core.settings import Settings
 from robaudio.core.utterances import Utterances
-from robaudio.diagnosis.latency import busy_program
+from robaudio.diagnosis.latency import busy_program, time_hops
+from robaudio.diagnosis.latency_scene import Workload
 from robaudio.live.defaults import DEFAULT_BUFFER
 from robaudio.live.realtime.offline import OfflineEngine
 from robaudio.simulation.demo import demo_scene
@@ -48,7 +49,10 @@ with sounddevice.InputStream(16000, 160, "microphone", 2, "int16", callback=call
 @contextlib.contextmanager
 def through_robaudio(record: Path, buffer: float):
     routing = {"output": "loudspeaker", "record": record, "buffer": buffer}
-    with robaudio.listen("microphone", **routing, suppressor="none", gain=0):
+    with robaudio.listen("microphone", **routing, gain=0) as stream:
+        # The default suppressor runs, but the tone is let past it so that its jumps can be counted.
+        chain = stream._runtime.chain
+        chain.output.passes_through, chain.stft.averaging[:] = True, 0
         yield
 
 
@@ -146,6 +150,8 @@ def cpu(options) -> None:
             process.stdout.read(20 * 2 * RATE)
             spent = sum(sum(each.cpu_times()[:2]) for each in family) - sum(before)
         rows.append([name, f"{100 * spent / 20:.1f}"])
+    own = time_hops(Workload(Settings(suppressor=options.suppressor), RATE, scene), 20)
+    rows.append(["robaudio's kernels, at that pace", f"{100 * (own.load + own.adaptation):.1f}"])
     print_table(["live, to a pipe", "% of one core"], rows)
 
 
