@@ -32,10 +32,10 @@ class _Helper:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                bufsize=0,
             )
             assert self._process.stdin and self._process.stdout
-            self._process.stdin.write(pickle.dumps(job))
+            pickle.dump(job, self._process.stdin)
+            self._process.stdin.flush()
             return pickle.load(self._process.stdout)
         except (OSError, EOFError, pickle.PickleError):
             self.close()
@@ -44,7 +44,7 @@ class _Helper:
     def close(self) -> None:
         if self._process:
             self._process.kill()
-            self._process.wait()
+            self._process.communicate()  # which closes the pipes, broken or not
 
 
 _SERVE = f"from {__name__} import serve; serve()"
