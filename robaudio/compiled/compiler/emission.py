@@ -92,3 +92,8 @@ def compile_job(job: Job) -> tuple[Code, list[Job]]:
         parts = parts_called_by(module)
         object_file = targets()[0].machine().emit_object(module)
     return Code([part.symbol for part in parts], object_file), parts
+
+
+# Since 3.11, Python maps and unmaps 16 kB whenever calls cross the end of their frames' memory, as
+# numba's do without end. A frame of half a megabyte gets a block with as much again to spare.
+compile_job.__code__ = compile_job.__code__.replace(co_stacksize=1 << 16)

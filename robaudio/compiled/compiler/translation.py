@@ -3,6 +3,7 @@
 import functools
 from types import SimpleNamespace
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 from numba.core import (
@@ -31,6 +32,8 @@ _OPTIONS = {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
+# Kernels have no closures or array expressions.
+_NEEDLESS = "inline_closure_likes", "nopython_rewrites"
 _RESULTS = {None: types.none, bool: types.boolean, int: types.int64, float: types.float32}
 
 
@@ -89,6 +92,7 @@ class _Compiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         self.state.library = _Text(self.state.targetctx.codegen(), "kernel")
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _NEEDLESS]
         pipeline.add_pass_after(_Constants, untyped_passes.IRProcessing)
         pipeline.finalize()
         return [pipeline]
@@ -161,10 +165,27 @@ def callee_type(definition: Definition) -> Any:
     return _function_type(call_part)
 
 
+_call_type = types.Function.get_call_type
+_call_types: dict[Any, Any] = {}
+
+
+def _remembered_call_type(function: Any, context: Any, kinds: Any, keywords: Any) -> Any:
+    """numba would try every overload of `+` or `[]` anew, three times for each use."""
+    key = function, tuple(kinds), tuple(dict(keywords).items())
+    if key not in _call_types:
+        _call_types[key] = _call_type(function, context, kinds, keywords)
+    return _call_types[key]
+
+
 def translate(definition: Definition, kinds: tuple[Any, ...]) -> tuple[str, Any, list[str]]:
-    """The function's symbol and signature, and the modules of it and of all that it links."""
+    """The function's symbol and signature, and the modules of it and of all that it links.
+
+    The caller holds numba's compiler lock, so no other user of numba sees the patch.
+    """
     dispatcher = _dispatcher(definition)
-    dispatcher.compile(_result_of(definition)(*kinds) if definition.linking == "apart" else kinds)
+    signature = _result_of(definition)(*kinds) if definition.linking == "apart" else kinds
+    with mock.patch.object(types.Function, "get_call_type", _remembered_call_type):
+        dispatcher.compile(signature)
     compiled = dispatcher.overloads[kinds]
     libraries = [compiled.library]
     for known in libraries:
