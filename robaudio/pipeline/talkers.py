@@ -271,6 +271,7 @@ def separate(talkers: Talkers, tracker: Tracker, common: Common, everyone: Slot)
     confirmed = 0
     for t in range(MOST_TALKERS):
         confirmed += talkers.roles[t].in_play and talkers.roles[t].id > 0
+    may_lose_one = confirmed > 1 and common.layout.count > 2  # a pair cancels too little for that
     for t in range(MOST_TALKERS):
         if talkers.roles[t].separated:
             slot, track = talkers.slots[t], tracker.tracks[t]
@@ -283,7 +284,7 @@ def separate(talkers: Talkers, tracker: Tracker, common: Common, everyone: Slot)
                 common.echo, slot.speech[:], slot.probability, everyone.probability
             )
             conclude(slot, common)
-            if confirmed > 1 and talkers.roles[t].id > 0 and slot.probability > 0.5:
+            if may_lose_one and talkers.roles[t].id > 0 and slot.probability > 0.5:
                 take_in(everyone, slot)
 
 
