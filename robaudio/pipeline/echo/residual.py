@@ -15,7 +15,7 @@ from robaudio.pipeline.echo.supervisor import is_lost
 _SPEECH_BINS = 6, 128  # 190 Hz to 4 kHz
 _ABOVE_NOISE = 6.0  # times the floor
 _ENOUGH_BINS = 9.0
-_MASKED = 1.0  # log odds by which speech is likelier where the echo may mask it
+_MASKED = 2.0  # log odds by which speech is likelier where the echo may mask it
 _BARGE_IN_RANGE = 6.0  # log odds
 _SUREST = 1.06  # over the threshold. A start then takes 60 ms: time to notice a moved loudspeaker
 _SETTLING = 60.0  # ticks
@@ -29,7 +29,6 @@ class Residual(Struct):
     margin: float  # over the bound, from which a bin counts as unexplained
     start_odds: float
     eagerness: float  # log odds that `barge_in` adds
-    masked_odds: float
     learned: bool
     active: bool
     settled: float  # ticks since the canceller last had to learn its path anew
@@ -52,7 +51,6 @@ def configure_residual(residual: Residual, hop: int, settings: Settings, start_o
     residual.eagerness = _BARGE_IN_RANGE * (settings.barge_in - 0.5)
     residual.rate, residual.gains[:] = hop / HOP, 1
     configure_bound(residual.bound)
-    residual.masked_odds = _MASKED
 
 
 @kernel
@@ -83,7 +81,7 @@ def _discount(residual: Residual, probability: float) -> float:
     residual.trusts = residual.settled > _SETTLING and (residual.trusts or lets_go)
     if residual.talking > _PAUSE - _GAP:
         odds = _log_odds(probability) + residual.eagerness
-        odds += residual.masked_odds * (1.0 - residual.openness)
+        odds += _MASKED * (1.0 - residual.openness)
         odds = min(odds, residual.start_odds + _SUREST) if residual.drowns else odds
         probability = 1.0 / (1.0 + math.exp(-odds))
     return probability if residual.trusts else min(probability, residual.openness)
