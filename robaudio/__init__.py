@@ -1,4 +1,4 @@
-"""A real-time, two-microphone hearing front end for robots."""
+"""A real-time hearing front end for robots."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

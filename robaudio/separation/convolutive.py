@@ -157,7 +157,7 @@ def _check_request(
     if n_talkers == 1 and n_channels != 2:
         raise ChannelError("`n_talkers=1` takes two microphones: choose them")
     try:
-        places = np.asarray(positions, float)
+        places: np.ndarray = np.asarray(positions, float)
     except (ValueError, TypeError):
         places = np.empty(0)
     if n_talkers and (places.shape != (n_channels, 2) or not 0 < np.ptp(places, 0).max() < np.inf):

@@ -47,7 +47,8 @@ def servo(rng: Rng, length: int) -> Floats:
     cycle = np.sin(2 * np.pi * vibrato / RATE * np.arange(n, dtype=np.float32))
     drift = rng.choice([0, 0.03, 0.1]) * wander(rng, n, rng.uniform(0.1, 1))
     pitches = pitch * speeds * (1 + depth * cycle + drift)
-    whine = tone(rng, pitches, rng.choice([0, 10, 25]), rng.uniform(0, 2), rng.choice([3, 8, 99]))
+    shape = int(rng.choice([0, 10, 25])), rng.uniform(0, 2), int(rng.choice([3, 8, 99]))
+    whine = tone(rng, pitches, *shape)
     whine *= 1 + rng.choice([0, rng.uniform(0, 0.7)]) * cycle
     if rng.random() < 0.6:  # gears, and the housing's resonances
         whine += steady_noise(rng, n) * decibels(rng, -30, -3)

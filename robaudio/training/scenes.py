@@ -128,7 +128,7 @@ class _Director:
             script = [speaking.without_end(seconds)] * n
         else:
             script = [speaking.sentences(rng, seconds) for _ in range(n)]
-        levels = np.array([decibels(rng, rng.choice([-4, -13]), 0) for _ in script])
+        levels = np.array([decibels(rng, int(rng.choice([-4, -13])), 0) for _ in script])
         places: list[Place] = []
         for _ in script:
             distance = rng.uniform(0.6, 2.5) if rng.random() < 0.6 else self._distance()

@@ -57,7 +57,7 @@ def voice(rng: Rng, speech: Pool, length: int) -> Floats:
     speed = log_uniform(rng, 0.82, 1.18) if rng.random() < 0.6 else 1.0
     sound = stretch(rng, speech.pick(rng), length, speed)
     corner = rng.uniform(30, 70) if rng.random() < 0.4 else rng.uniform(70, 120)
-    return recolour(rng, sound, corner, rng.choice([0.1, 0.35]))
+    return recolour(rng, sound, corner, float(rng.choice([0.1, 0.35])))
 
 
 def recorded_noise(rng: Rng, noise: Pool, length: int, count: int = 1) -> list[Floats]:
@@ -92,7 +92,7 @@ def tone(rng: Rng, pitches: np.ndarray, roughness: float, slope: float, most: in
 def machine(rng: Rng, length: int) -> Floats:
     """A fan (steady harmonics over a rush of air) or a servo (a whine that glides and stops)."""
     servo = rng.random() < 0.65
-    pitch = log_uniform(rng, 90, rng.choice([500, 2500])) if servo else log_uniform(rng, 45, 500)
+    pitch = log_uniform(rng, *((90, float(rng.choice([500, 2500]))) if servo else (45, 500)))
     glide = rng.uniform(0.02, 0.25) if servo else rng.uniform(0, 0.01)
     pitches = pitch * np.exp(glide * wander(rng, length, rng.uniform(0.3, 2)))
     tones = tone(rng, pitches, 20, rng.uniform(0, 1.5))

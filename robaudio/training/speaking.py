@@ -32,8 +32,8 @@ def sentences(rng: Rng, seconds: float) -> Spans:
 
 def commands(rng: Rng, seconds: float) -> Spans:
     """Single words and short phrases, far apart."""
-    longest = rng.choice([0.7, 1.3, 2.5])
-    return _spans(rng, seconds, rng.uniform(0, 3.5), (0.35, longest), (0.5, rng.choice([2, 4.5])))
+    longest, pause = float(rng.choice([0.7, 1.3, 2.5])), float(rng.choice([2, 4.5]))
+    return _spans(rng, seconds, rng.uniform(0, 3.5), (0.35, longest), (0.5, pause))
 
 
 def without_end(seconds: float) -> Spans:
