@@ -38,6 +38,7 @@ MACHINES ?= $(NOISE)
 bench-quality: $(VENV)/installed-bench $(VENV)/installed-bench-quality
 	$(BIN)/python bench/quality.py "$(SPEECH)" "$(NOISE)" --wer whisper wav2vec2
 	$(BIN)/python bench/hearing.py "$(SPEECH)" "$(MACHINES)"
+	$(BIN)/python bench/talkers.py "$(SPEECH)" "$(NOISE)"
 	$(BIN)/python bench/noise_estimate.py "$(SPEECH)" "$(NOISE)"
 	$(BIN)/python bench/echo.py "$(SPEECH)"
 

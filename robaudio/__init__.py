@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from robaudio.frontend import FrontEnd, enhance
     from robaudio.live import listen
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["FrontEnd", "Settings", "__version__", "enhance", "listen", "separation"]
 
 # Loaded on first use: numba takes longer to import than `robaudio --help` may.

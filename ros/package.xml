@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>robaudio</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Lets ros2 run and ros2 launch start the node of the Python package robaudio.</description>
   <maintainer email="nobody@robaudio.invalid">The robaudio project</maintainer>
   <license>Apache-2.0</license>
