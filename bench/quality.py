@@ -17,7 +17,7 @@ import robaudio
 from robaudio.core.constants import RATE
 from robaudio.simulation import si_sdr
 
-MIXED_BACK = 0.33  # as in `asr`
+MIXED_BACK = 0.25  # as in `asr`
 # From a scene's sound: the output for people, the one for recognisers, and the first's CPU time.
 System = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, float]]
 

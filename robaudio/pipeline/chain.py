@@ -61,7 +61,7 @@ from robaudio.pipeline.tracking.attention import UNIT, Attention, ignore, steer
 from robaudio.pipeline.tracking.tracker import Tracker, face, follow_talkers, place_tracker
 from robaudio.pipeline.watch import Watch, report_watch, watch_attention, watch_input
 
-_BEAM_KEPT = {"learned": 0.33, "subtraction": 0.35, "none": 0.0}  # in `asr` mode
+_BEAM_KEPT = {"learned": 0.25, "subtraction": 0.35, "none": 0.0}  # in `asr` mode
 _STALE_TURN = 30.0  # degrees of the array's own turning that void what the beams have learnt
 
 

@@ -16,6 +16,7 @@ from robaudio.pipeline.ica import Ica
 from robaudio.pipeline.suppression.features import Conditions, Features, compute_features
 from robaudio.pipeline.suppression.floor import Floor, track_floor
 from robaudio.pipeline.suppression.network import Network, NetworkState, apply_filter, infer
+from robaudio.pipeline.suppression.onset import Onset, follow_onset, keep_onset
 from robaudio.pipeline.suppression.pacing import Pacing, is_due
 from robaudio.pipeline.suppression.subtraction import (
     Subtraction,
@@ -52,6 +53,7 @@ class Slot(Struct):
     conditions: Conditions
     features: Features
     pacing: Pacing
+    onset: Onset
     network: NetworkState
     speech: Complexes = array(BINS + 1)
     speech_share: Floats = array(BINS)
@@ -124,6 +126,11 @@ def conclude(slot: Slot, common: Common) -> None:
     if common.learned:
         for k in range(BINS):
             slot.output[k] = slot.speech[k]
+        if not slot.conditions.steered and not common.echo.residual.active:
+            beam, floor = slot.beams.pair.toward[:], slot.floor.power[:]
+            if tick:
+                follow_onset(slot.onset, beam, floor)
+            keep_onset(slot.onset, beam, floor, slot.output[:])
     else:
         subtract_again(slot.subtraction, slot.beams, common.layout.count, tick, slot.output[:])
         for k in range(BINS):

@@ -21,7 +21,8 @@ def align(bands: Bands, rows: Matrices) -> Matrices:
     shares /= np.linalg.norm(shares, axis=2, keepdims=True) + 1e-6
     for iteration in range(_GLOBAL_ROUNDS + _LOCAL_ROUNDS):
         if iteration < _GLOBAL_ROUNDS:
-            centres: np.ndarray = shares[: len(shares) // 2].mean(0)  # speech is clearest under 4 kHz
+            # Speech is clearest under 4 kHz.
+            centres: np.ndarray = shares[: len(shares) // 2].mean(0)
         else:
             centres = nearby_mean(shares) - shares / (2 * _reach(shares) + 1)
         order = _assign(centres @ shares.swapaxes(1, 2))
