@@ -16,7 +16,8 @@ test: $(VENV)/installed-test
 	@sh .ci/system-packages "the live tests" $(TEST_PACKAGES) $(PIPEWIRE_PACKAGES)
 	@sh .ci/system-packages "the monitor's tests" chromium
 	@$(MAKE) --silent $(VENV)/pipewire-alsa || echo "The tests on PipeWire will be skipped." >&2
-	$(BIN)/python -m pytest $(PYTEST)
+	$(BIN)/robaudio compile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadgroup $(PYTEST)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
