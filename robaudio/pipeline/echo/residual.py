@@ -18,6 +18,7 @@ _ENOUGH_BINS = 9.0
 _MASKED = 2.0  # log odds by which speech is likelier where the echo may mask it
 _BARGE_IN_RANGE = 6.0  # log odds
 _SUREST = 1.06  # over the threshold. A start then takes 60 ms: time to notice a moved loudspeaker
+_FULLY_OPEN = 0.75  # log odds over the threshold, at which the gate is
 _SETTLING = 60.0  # ticks
 _PAUSE, _GAP = 125.0, 20.0  # ticks between a robot's phrases, and between its words
 _NOBODY = 0.1  # a probability of speech
@@ -90,7 +91,7 @@ def _discount(residual: Residual, probability: float) -> float:
 @kernel
 def _set_gate(residual: Residual, probability: float, lost: bool, pauses: bool) -> None:
     """Under the echo it opens for what may start speech; in the robot's pauses, for any sound."""
-    opening = math.exp(2.0 * (_log_odds(probability) - residual.start_odds))
+    opening = math.exp(2.0 * (_log_odds(probability) - residual.start_odds - _FULLY_OPEN))
     if pauses:
         sound = max(residual.unexplained_bins / _ENOUGH_BINS - 0.5, 2.5 * probability - 0.25, 0.0)
         opening = sound * sound
