@@ -27,7 +27,7 @@ from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.dsp.hermitian import GROUPS, MOST_ENTRIES, entry, factorise, mean_diagonal, whiten
 from robaudio.pipeline.calibration.layout import Layout
 
-_NOISE_RATE, _TALKER_RATE = 0.012, 0.03  # in a frame
+_NOISE_RATE, _TALKER_RATE = 0.012, 0.02  # in a frame
 _DIFFUSE_PRIOR, _LOADING = 0.02, 0.002  # of V's mean diagonal
 _AIMED_PRIOR = 0.05  # the same: until a talker is heard, the learnt beam is the aimed one
 _DOUBTED_EVIDENCE = 4.0  # frames of noise that V counts for, when it is in doubt

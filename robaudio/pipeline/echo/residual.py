@@ -15,7 +15,7 @@ from robaudio.pipeline.echo.supervisor import is_lost
 _SPEECH_BINS = 6, 128  # 190 Hz to 4 kHz
 _ABOVE_NOISE = 6.0  # times the floor
 _ENOUGH_BINS = 9.0
-_MASKED = 2.0  # log odds by which speech is likelier where the echo may mask it
+_MASKED = 1.8  # log odds by which speech is likelier where the echo may mask it
 _BARGE_IN_RANGE = 6.0  # log odds
 _SUREST = 1.06  # over the threshold. A start then takes 60 ms: time to notice a moved loudspeaker
 _FULLY_OPEN = 0.75  # log odds over the threshold, at which the gate is

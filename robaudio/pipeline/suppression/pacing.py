@@ -8,7 +8,7 @@ from robaudio.compiled.jit import kernel
 from robaudio.compiled.structs import Complexes, Floats, Struct, array
 from robaudio.core.constants import BINS
 
-_CREDIT, _MOST_CREDIT = 0.5, 8.0  # runs in between: earned in a tick, and saved at most
+_CREDIT, _MOST_CREDIT = 0.75, 8.0  # runs in between: earned in a tick, and saved at most
 _RISE = 0.15  # share of the power that is worth a run; more, as the credit runs low
 
 

@@ -55,6 +55,7 @@ _APART_IN_A_LINE, _APART = 20.0, 28.0  # degrees, under which two talkers are on
 _TRACK_HASTE = 0.4
 _FIRST_WEIGHT = 4.0  # of the votes that a new track is taken to have
 _UNSURE = 30
+_STILL_TALKING = 20  # ticks
 _EARLY_TICKS, _WHITENING_TICKS = 60, 3  # after the first, one group of bins is renewed this often
 _CLEARED_FADE = 0.99
 
@@ -269,6 +270,17 @@ def follow_talkers(
 
 
 @kernel
+def _is_phantom(tracker: Tracker, azimuth: float) -> bool:
+    """To a pair, the bins that two voices share seem to come from between them."""
+    point, left, right = point_of(tracker.finder, azimuth - tracker.facing), False, False
+    for t in range(MOST_TALKERS):
+        track = tracker.tracks[t]
+        if track.exists and track.quiet < _STILL_TALKING:
+            left, right = left or track.point > point, right or track.point < point
+    return tracker.finder.count == 2 and left and right
+
+
+@kernel
 def suspect(tracker: Tracker) -> float:
     """The azimuth of a likely newcomer, in the robot's frame; NaN if there is none."""
     scores, best, most = tracker.suspicion, math.nan, 0.0
@@ -288,7 +300,7 @@ def suspect(tracker: Tracker) -> float:
                 and gap(tracker, tracker.tracks[t].azimuth, azimuth) < tracker.apart
             ):
                 is_new = False
-        if is_new:
+        if is_new and not _is_phantom(tracker, azimuth):
             best, most = azimuth, excess
     return best
 
