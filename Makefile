@@ -41,6 +41,7 @@ bench-quality: $(VENV)/installed-bench $(VENV)/installed-bench-quality
 	$(BIN)/python bench/hearing.py "$(SPEECH)" "$(MACHINES)"
 	$(BIN)/python bench/talkers.py "$(SPEECH)" "$(NOISE)"
 	$(BIN)/python bench/noise_estimate.py "$(SPEECH)" "$(NOISE)"
+	$(BIN)/python bench/parts.py "$(SPEECH)" "$(NOISE)"
 	$(BIN)/python bench/echo.py "$(SPEECH)"
 
 docs: $(VENV)/installed

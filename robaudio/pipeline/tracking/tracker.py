@@ -56,6 +56,7 @@ _TRACK_HASTE = 0.4
 _FIRST_WEIGHT = 4.0  # of the votes that a new track is taken to have
 _UNSURE = 30
 _STILL_TALKING = 20  # ticks
+_LEANING = 33.0  # degrees
 _EARLY_TICKS, _WHITENING_TICKS = 60, 3  # after the first, one group of bins is renewed this often
 _CLEARED_FADE = 0.99
 
@@ -271,13 +272,16 @@ def follow_talkers(
 
 @kernel
 def _is_phantom(tracker: Tracker, azimuth: float) -> bool:
-    """To a pair, the bins that two voices share seem to come from between them."""
-    point, left, right = point_of(tracker.finder, azimuth - tracker.facing), False, False
+    """To a pair, two voices seem to meet between them, and reverberation to lean to broadside."""
+    finder, left, right, leans = tracker.finder, False, False, False
+    point = point_of(finder, azimuth - tracker.facing)
     for t in range(MOST_TALKERS):
         track = tracker.tracks[t]
         if track.exists and track.quiet < _STILL_TALKING:
             left, right = left or track.point > point, right or track.point < point
-    return tracker.finder.count == 2 and left and right
+            inward = (track.point - point) * (track.point - DIRECTIONS // 2) > 0
+            leans |= inward and points_apart(finder, point, track.point) < _LEANING
+    return finder.count == 2 and (leans or (left and right))
 
 
 @kernel
