@@ -54,7 +54,7 @@ def main() -> None:
             for array in ARRAYS
         },
     }
-    robaudio.enhance(np.zeros((RATE, 2)), RATE)  # so that no timing includes loading it
+    robaudio.FrontEnd().process(np.zeros((1, 2)))  # so that no timing includes loading it
     scores, errors, seconds = defaultdict(list), defaultdict(int), defaultdict(float)
     cases = Material(options).cases()
     for case in track(cases, "scenes", len(FAMILIES) * options.scenes, transient=True):

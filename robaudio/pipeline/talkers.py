@@ -39,6 +39,7 @@ _PROBATION, _LAPSE = 75, 25  # after which a suspect is nobody: in all, and sinc
 _IGNORED_PROBATION = 12  # heard ones that confirm a suspect who gets no slot
 _UNCLAIMED = 15  # after which speech that no track has claimed is given to the likeliest
 _LEAST_REACH = 20.0  # degrees from the steered direction, within which a talker is the one meant
+_THIRD_DOUBT = 3.0  # odds against a third voice at once, which is often the reflection of two
 _MERGING = 0.6  # of the tracker's `apart`
 
 
@@ -321,8 +322,9 @@ def detect_talkers(
     talkers: Talkers, tracker: Tracker, attention: Attention, rule: ActivityRule, anyones: float
 ) -> None:
     """Start and end each talker's speech; every hop."""
-    playing, claimed, quietest = 0, False, LONG_AGO
+    playing, speaking, claimed, quietest = 0, 0, False, LONG_AGO
     for t in range(MOST_TALKERS):
+        speaking += talkers.roles[t].activity.in_speech
         if talkers.roles[t].in_play:
             playing, quietest = playing + 1, min(quietest, tracker.tracks[t].quiet)
     for t in range(MOST_TALKERS):
@@ -332,6 +334,8 @@ def detect_talkers(
             # A slot may be fooled by another's voice; then only the other's track has support.
             credible = settled and track.quiet < quietest + _OUTVOTED
             role.probability = talkers.slots[t].probability * single(credible)
+            if role.id == 0 and speaking > 1:
+                role.probability /= role.probability + _THIRD_DOUBT * (1.0 - role.probability)
         else:
             role.probability = anyones * single(role.in_play and role.wanted and playing == 1)
         role.event = detect(role.activity, rule, role.probability, track.quiet < _RECENT)
