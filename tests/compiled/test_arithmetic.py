@@ -52,3 +52,18 @@ def test_matrix_products_add_to_their_outputs():
     assert wide == pytest.approx(1 + inputs @ matrices.wide, abs=1e-5)
     assert narrow == pytest.approx(1 + inputs @ matrices.narrow, abs=1e-5)
     assert vector == pytest.approx(1 + matrices.steps * inputs[0] @ matrices.codes, abs=1e-5)
+
+
+@kernel
+def products(z, w, out):
+    for n in range(len(z)):
+        out[n] = z[n] * w[n]
+        out[n] *= 2.0
+
+
+def test_complex_products_are_plain_ones():
+    z, w = np.random.default_rng(0).standard_normal((2, 64), np.float32).view(np.complex64)
+    z[0], w[0], out = complex(np.inf, np.inf), 1j * np.float32(1), np.empty_like(z)
+    products(z, w, out)
+    assert np.isnan(out[0].real)  # recovering infinities would keep the loop from vectorising
+    assert out[1:] == pytest.approx(2 * z[1:] * w[1:], abs=1e-5)

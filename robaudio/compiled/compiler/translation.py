@@ -1,6 +1,7 @@
 """From a kernel to LLVM's unoptimised code, through numba."""
 
 import functools
+import operator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest import mock
@@ -12,6 +13,7 @@ from numba.core import (
     compiler,
     compiler_machinery,
     ir,
+    lowering,
     registry,
     types,
     untyped_passes,
@@ -177,14 +179,37 @@ def _remembered_call_type(function: Any, context: Any, kinds: Any, keywords: Any
     return _call_types[key]
 
 
+_lower_binop = lowering.Lower.lower_binop
+
+
+def _lower_with_plain_products(lower: Any, result: Any, expression: Any, operation: Any) -> Any:
+    """From Python 3.14 on, numba's complex product recovers infinities, and does not vectorise."""
+    kind = lower.fndesc.calltypes[expression].return_type
+    if operation not in (operator.mul, operator.imul) or not isinstance(kind, types.Complex):
+        return _lower_binop(lower, result, expression, operation)
+    context, builder = lower.context, lower.builder
+    z, w = (
+        context.make_complex(builder, kind, lower._cast_var(operand, kind))
+        for operand in (expression.lhs, expression.rhs)
+    )
+    times = functools.partial(builder.fmul, flags=["contract"])
+    product = context.make_complex(builder, kind)
+    product.real = builder.fsub(times(z.real, w.real), times(z.imag, w.imag), flags=["contract"])
+    product.imag = builder.fadd(times(z.real, w.imag), times(z.imag, w.real), flags=["contract"])
+    return context.cast(builder, product._getvalue(), kind, result)
+
+
 def translate(definition: Definition, kinds: tuple[Any, ...]) -> tuple[str, Any, list[str]]:
     """The function's symbol and signature, and the modules of it and of all that it links.
 
-    The caller holds numba's compiler lock, so no other user of numba sees the patch.
+    The caller holds numba's compiler lock, so no other user of numba sees the patches.
     """
     dispatcher = _dispatcher(definition)
     signature = _result_of(definition)(*kinds) if definition.linking == "apart" else kinds
-    with mock.patch.object(types.Function, "get_call_type", _remembered_call_type):
+    with (
+        mock.patch.object(types.Function, "get_call_type", _remembered_call_type),
+        mock.patch.object(lowering.Lower, "lower_binop", _lower_with_plain_products),
+    ):
         dispatcher.compile(signature)
     compiled = dispatcher.overloads[kinds]
     libraries = [compiled.library]
