@@ -1,6 +1,6 @@
 """Read the aarch64 code in a kernel cache, and fail if a hot loop does its arithmetic in scalars.
 
-An innermost loop counts as scalar if it has arithmetic on floats but none on vectors. LLVM adds
+An innermost loop counts as scalar if it has arithmetic but none on vectors. LLVM adds
 such a loop beside each one that it vectorises, for the remainder or for arrays that overlap, so a
 function may have as many of them as it has vector loops.
 """
@@ -21,13 +21,14 @@ HOT = {  # the functions in which a hop spends its time, by module
     "mvdr": ["form_beams"],
     "stage": ["learn_from_output"],
     "features": ["_pool", "_describe_pair", "_describe_array"],
+    "dense": ["add_vector_product"],
     "network": ["_encode", "_run_wide", "_run_bands"],
     "subtraction": ["subtract_again"],
     "ica": ["remember", "_weigh_frames"],
     "blocks": ["add_filtered"],
     "path": ["_correct", "_update_variances", "weigh"],
 }
-ARITHMETIC = re.compile(r"f(add|sub|mul|div|mla|mls|madd|msub|nmadd|nmsub|nmul|sqrt)$")
+ARITHMETIC = re.compile(r"(f(add|sub|mul|div|mla|mls|n?madd|n?msub|nmul|sqrt)|smull2?|smlal2?)$")
 LINE = re.compile(r"\s*([0-9a-f]+):\s+(\S+)\s*(.*)")
 
 

@@ -32,14 +32,14 @@ def seconds_for(make: Maker, lanes: list[np.ndarray], block: int, span: int) -> 
             for each in blocks[first : first + span // block]:
                 process(*each)
 
-    return timed(work, REPEATS)[1]
+    return timed(work)[1]
 
 
-def three_ways(make: Maker, *lanes: np.ndarray) -> list[float]:
-    """At once, in blocks of 10 ms, and as separate recordings of a second."""
+def four_ways(make: Maker, *lanes: np.ndarray) -> list[float]:
+    """In blocks of 2 s as files go, at once, in blocks of 10 ms, and as separate recordings of a second."""
     whole = len(lanes[0])
     second = whole // SECONDS
-    cuts = (whole, whole), (second // 100, whole), (second, second)
+    cuts = (2 * second, whole), (whole, whole), (second // 100, whole), (second, second)
     return [seconds_for(make, list(lanes), *cut) for cut in cuts]
 
 
@@ -96,11 +96,15 @@ def main() -> None:
         "ring, over the robot's voice": (on_ring(), as_heard_by("ring", both), played),
         "ring, with a silent reference": (on_ring(), ring, 0 * played),
     }
-    times = {name: three_ways(*case) for name, case in cases.items()}
+    # In rounds, so that a slow spell of the machine does not fall on one row.
+    rounds = [[four_ways(*case) for case in cases.values()] for _ in range(REPEATS)]
+    times = dict(zip(cases, np.min(rounds, axis=0), strict=True))
     unit = times["WebRTC: noise"][0]
     print(f"CPU as a multiple of WebRTC's on a minute, which is {unit / SECONDS:.4f} of real time:")
     rows = [[name, *(f"{each / unit:.1f}" for each in row)] for name, row in times.items()]
-    print_table(["", "a minute at once", "blocks of 10 ms", "recordings of 1 s"], rows)
+    print_table(
+        ["", "blocks of 2 s", "a minute at once", "blocks of 10 ms", "recordings of 1 s"], rows
+    )
 
     locate = functools.partial(
         bearings, audio, POSITIONS["pair"], "SRP", range(62, 62 * SECONDS, 62)
@@ -114,7 +118,7 @@ def main() -> None:
         )
     print(f"pyroomacoustics' SRP-PHAT, once a second: {peer / unit:.1f} × WebRTC")
     for name in "pair", "pair, over the robot's voice":
-        added = (times[name][1] - times[name][0]) / (100 * SECONDS)
+        added = (times[name][2] - times[name][0]) / (100 * SECONDS)
         print(f"A call of `process` adds {1e6 * added:.1f} µs to {name}")
     print(f"Two threads get through {2 * one / two:.2f} times as much as one\n")
 

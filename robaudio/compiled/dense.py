@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from robaudio.compiled.arithmetic import single
-from robaudio.compiled.jit import inline
-from robaudio.compiled.structs import Bytes, Floats
+import numpy as np
+
+from robaudio.compiled.jit import inline, intrinsic, kernel
+from robaudio.compiled.structs import Bytes, Floats, Shorts
 from robaudio.compiled.vectors import WIDE_LANES, load_wide, store
 
+TILE = 32  # outputs of a vector product that are summed at once
 Triple = tuple[Any, Any, Any]
 
 
@@ -52,16 +54,32 @@ def add_product(inputs: Floats, weights: Floats, outputs: Floats) -> None:
             _store(outputs, row + 3, columns, d)
 
 
-@inline
-def add_vector_product(inputs: Floats, weights: Bytes, steps: Floats, outputs: Floats) -> None:
-    """outputs (n) += (steps · inputs) (k) @ weights (k, n); k is a multiple of 4.
+def tiled(codes: Bytes) -> Bytes:
+    """A matrix (k, n) as `add_vector_product` reads it: by tile, then by pair of rows."""
+    k, n = codes.shape
+    return codes.reshape(k // 2, 2, n // TILE, TILE).transpose(2, 0, 3, 1).reshape(k, n)
 
-    Each weight is used once, so fetching it is the whole cost: 8 bits quarter that.
+
+@intrinsic
+def _add_tile(codes: Bytes, inputs: Shorts, unit: float, outputs: Floats) -> None:
+    """outputs (TILE) += unit · inputs (k) @ one tile, with which `codes` begin."""
+
+
+@kernel
+def add_vector_product(
+    inputs: Floats, codes: Bytes, steps: Floats, room: Shorts, outputs: Floats
+) -> None:
+    """outputs (n) += (steps · inputs) (k) @ `tiled` codes (k, n). k is even, and at most 512.
+
+    Each weight is used once, so fetching and widening it is the whole cost. The inputs are rounded
+    to 16 bits in `room`, so that the sums can be of integers.
     """
-    for group in range(weights.shape[0] // 4):
-        k = 4 * group
-        a, b = steps[k] * inputs[k], steps[k + 1] * inputs[k + 1]
-        c, d = steps[k + 2] * inputs[k + 2], steps[k + 3] * inputs[k + 3]
-        for n in range(weights.shape[1]):
-            first = a * single(weights[k, n]) + b * single(weights[k + 1, n])
-            outputs[n] += first + c * single(weights[k + 2, n]) + d * single(weights[k + 3, n])
+    size, unit = len(inputs), 1e-30
+    for k in range(size):
+        unit = max(unit, abs(steps[k] * inputs[k]) / 32000.0)
+    for k in range(size):
+        scaled = steps[k] * inputs[k] / unit
+        room[k] = np.int32(scaled + (0.5 if scaled > 0.0 else -0.5))
+    flat = codes.reshape(codes.size)
+    for first in range(0, len(outputs), TILE):
+        _add_tile(flat[first * size :], room[:size], unit, outputs[first:])

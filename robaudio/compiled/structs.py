@@ -13,6 +13,7 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Complexes = NDArray[np.complex64]
 Integers = NDArray[np.int64]
+Shorts = NDArray[np.int16]
 Bytes = NDArray[np.int8]
 
 _Self = TypeVar("_Self", bound="Struct")

@@ -25,11 +25,11 @@ from robaudio.core.geometry import MOST_MICROPHONES
 from robaudio.dsp.hermitian import entry, factorise, mean_diagonal, solve
 from robaudio.pipeline.handover import IDLE, POSTED, SOLVED, Handover, hand_over, state_of
 
-_GROUPS = 16  # to 4 kHz; above that it gains little that the suppressor does not
+_GROUPS = 14  # to 3.5 kHz; above that it gains little that the suppressor does not
 _DELAY = 4  # frames; nearer ones overlap this one, or hold its wanted early reflections
-_MOST_TAPS, _MOST_INPUTS = 12, 28  # frames, and frames × microphones
+_MOST_TAPS, _MOST_INPUTS = 8, 28  # frames, and frames × microphones
 _BLOCK = 16  # frames in a job
-_EARLY_BLOCKS, _BLOCKS_A_FIT = 8, 3  # after the first few, not every job refits
+_EARLY_BLOCKS, _BLOCKS_A_FIT = 8, 4  # after the first few, not every job refits
 _RING = 64  # frames; the spare ones are written while a block is being read
 _MEMORY = 0.984  # for each block: 16 s
 _LOADING, _EARLY_LOADING = 1e-3, 1.0  # the second fades with the frames seen

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from robaudio.compiled.arithmetic import follow, log, sigmoid, tanh
-from robaudio.compiled.dense import add_product, add_vector_product
+from robaudio.compiled.dense import add_product, add_vector_product, tiled
 from robaudio.compiled.jit import kernel
-from robaudio.compiled.structs import Bytes, Floats, Struct, array
+from robaudio.compiled.structs import Floats, Struct, array
 
 
 @kernel
@@ -19,15 +19,12 @@ def tabulate(values, results):
 class Matrices(Struct):
     wide: Floats = array(20, 48)
     narrow: Floats = array(20, 32)
-    codes: Bytes = array(20, 48)
-    steps: Floats = array(20)
 
 
 @kernel
-def multiply(matrices, inputs, wide, narrow, vector):
+def multiply(matrices, inputs, wide, narrow):
     add_product(inputs, matrices.wide, wide)
     add_product(inputs, matrices.narrow, narrow)
-    add_vector_product(inputs[0], matrices.codes, matrices.steps, vector)
 
 
 def test_fast_functions_are_as_exact_as_stated():
@@ -45,13 +42,22 @@ def test_fast_functions_are_as_exact_as_stated():
 def test_matrix_products_add_to_their_outputs():
     rng, matrices = np.random.default_rng(0), Matrices()
     matrices.wide, matrices.narrow = rng.normal(size=(20, 48)), rng.normal(size=(20, 32))
-    matrices.codes, matrices.steps = rng.integers(-127, 128, (20, 48)), rng.random(20) / 100
     inputs = rng.standard_normal((8, 20), np.float32)
-    wide, narrow, vector = (np.ones(shape, np.float32) for shape in [(8, 48), (8, 32), 48])
-    multiply(matrices, inputs, wide, narrow, vector)
+    wide, narrow = np.ones((8, 48), np.float32), np.ones((8, 32), np.float32)
+    multiply(matrices, inputs, wide, narrow)
     assert wide == pytest.approx(1 + inputs @ matrices.wide, abs=1e-5)
     assert narrow == pytest.approx(1 + inputs @ matrices.narrow, abs=1e-5)
-    assert vector == pytest.approx(1 + matrices.steps * inputs[0] @ matrices.codes, abs=1e-5)
+
+
+@pytest.mark.parametrize("level", [0, 1e-9, 1, 1e4])
+@pytest.mark.parametrize("extreme", [False, True])
+def test_the_integer_product_is_close_at_any_level_and_cannot_overflow(level, extreme):
+    rng, outputs = np.random.default_rng(0), np.full(64, level, np.float32)
+    codes = rng.integers(127 if extreme else -127, 128, (512, 64)).astype(np.int8)
+    inputs, steps = np.ones((2, 512), np.float32) if extreme else rng.random((2, 512), np.float32)
+    exact = level * (1 + steps * inputs @ codes)
+    add_vector_product(level * inputs, tiled(codes), steps, np.empty(512, np.int16), outputs)
+    assert outputs == pytest.approx(exact, abs=1e-4 * float(abs(exact).max()))
 
 
 @kernel

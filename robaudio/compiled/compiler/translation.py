@@ -20,7 +20,7 @@ from numba.core import (
 )
 from numba.extending import intrinsic
 
-from robaudio.compiled.compiler import complex_vectors, scalars, vectors
+from robaudio.compiled.compiler import complex_vectors, dense, scalars, vectors
 from robaudio.compiled.definitions import Definition, Intrinsic, TargetConstant
 from robaudio.compiled.library import symbol_of
 from robaudio.compiled.machine import targets
@@ -125,7 +125,9 @@ def _function_type(implementation: Any) -> Any:
 
 
 def intrinsic_type(declared: Intrinsic) -> Any:
-    found = {**vars(scalars), **vars(vectors), **vars(complex_vectors)}[declared.name]
+    found = {**vars(scalars), **vars(vectors), **vars(complex_vectors), **vars(dense)}[
+        declared.name
+    ]
     return _function_type(found(*declared.parameters) if declared.parameters else found)
 
 

@@ -11,7 +11,7 @@ from robaudio.compiled.arithmetic import scaled, sigmoid, tanh
 from robaudio.compiled.dense import add_product, add_vector_product
 from robaudio.compiled.jit import inline, kernel
 from robaudio.compiled.memory import copy_struct
-from robaudio.compiled.structs import Bytes, Complexes, Floats, Struct, array
+from robaudio.compiled.structs import Bytes, Complexes, Floats, Shorts, Struct, array
 from robaudio.core.constants import BINS
 from robaudio.pipeline.beams.mvdr import AIMED, LEARNT
 from robaudio.pipeline.beams.stage import Beams
@@ -31,7 +31,10 @@ BAND_OUTPUTS = 32  # FILTER_TERMS·BAND_CELLS, rounded up to a tile
 
 
 class Weights(Struct):
-    """Matrices are (inputs, outputs). GRU gates are in torch's order: reset, update, new."""
+    """Matrices are (inputs, outputs). GRU gates are in torch's order: reset, update, new.
+
+    Those of bytes are held `tiled`.
+    """
 
     encode: Floats = array(BAND_INPUTS, WIDTH)
     encode_bias: Floats = array(BANDS, WIDTH)
@@ -94,6 +97,7 @@ class Network(Struct):
     mixed: Floats = array(BANDS, WIDTH)
     narrow: Floats = array(BANDS, NARROW)
     flat: Floats = array(BANDS * NARROW)
+    rounded: Shorts = array(BANDS * NARROW)
     gathered: Floats = array(WIDE)
     wide_gates: Floats = array(2, 3 * WIDE)  # from the input, and from the state
     band_gates: Floats = array(2, BANDS, 3 * WIDTH)
@@ -143,6 +147,7 @@ def _encode(network: Network, inputs: Floats) -> None:
 @kernel
 def _run_wide(network: Network, state: Floats) -> float:
     weights, steps, gates = network.weights, network.steps, network.wide_gates
+    room = network.rounded[:]
     for band in range(BANDS):
         for n in range(NARROW):
             network.narrow[band, n] = 0.0
@@ -151,15 +156,15 @@ def _run_wide(network: Network, state: Floats) -> float:
         for n in range(NARROW):
             network.flat[band * NARROW + n] = network.narrow[band, n]
     _copy(weights.gather_bias[:], network.gathered[:])
-    add_vector_product(network.flat[:], weights.gather, steps.gather, network.gathered[:])
+    add_vector_product(network.flat[:], weights.gather, steps.gather, room, network.gathered[:])
     _rectify(network.gathered[:])
     _copy(weights.wide_input_bias[:], gates[0])
     _copy(weights.wide_state_bias[:], gates[1])
-    add_vector_product(network.gathered[:], weights.wide_input, steps.wide_input, gates[0])
-    add_vector_product(state, weights.wide_state, steps.wide_state, gates[1])
+    add_vector_product(network.gathered[:], weights.wide_input, steps.wide_input, room, gates[0])
+    add_vector_product(state, weights.wide_state, steps.wide_state, room, gates[1])
     _gru(gates[0], gates[1], state)
     _copy(weights.spread_bias[:], network.flat[:])
-    add_vector_product(state, weights.spread, steps.spread, network.flat[:])
+    add_vector_product(state, weights.spread, steps.spread, room, network.flat[:])
     for band in range(BANDS):
         for n in range(NARROW):
             network.narrow[band, n] = network.flat[band * NARROW + n]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from robaudio.compiled.dense import tiled
 from robaudio.compiled.structs import Floats
 from robaudio.pipeline.suppression.features import BAND_CELLS, FEATURE_VERSION, PAIR_INPUTS
 from robaudio.pipeline.suppression.network import WIDTH, Network, Steps, Weights
@@ -64,7 +65,7 @@ def _pack(arrays: Mapping[str, Floats]) -> tuple[Weights, Steps]:
         values = arrays[name]
         if name in Steps.__annotations__:
             units = np.maximum(abs(values).max(axis=1), 1e-6) / 127
-            values = np.rint(values / units[:, None])
+            values = tiled(np.rint(values / units[:, None]).astype(np.int8))  # type: ignore[assignment]
             setattr(steps, name, units)
         setattr(weights, name, values)
     return weights, steps
