@@ -36,7 +36,7 @@ def seconds_for(make: Maker, lanes: list[np.ndarray], block: int, span: int) -> 
 
 
 def four_ways(make: Maker, *lanes: np.ndarray) -> list[float]:
-    """In blocks of 2 s as files go, at once, in blocks of 10 ms, and as separate recordings of a second."""
+    """In blocks of 2 s like a file, at once, in blocks of 10 ms, and as recordings of a second."""
     whole = len(lanes[0])
     second = whole // SECONDS
     cuts = (2 * second, whole), (whole, whole), (second // 100, whole), (second, second)
